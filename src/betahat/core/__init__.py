@@ -1,0 +1,1 @@
+"""Summary, solve and rank: arrays in, arrays out, on the compiled kernels."""

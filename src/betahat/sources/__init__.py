@@ -1,0 +1,1 @@
+"""Frames and files, as batches of columns."""

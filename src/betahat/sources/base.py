@@ -1,0 +1,76 @@
+"""What every source of rows offers to the layers above."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import NDArray
+
+from betahat.core.arrays import Codes, Floats
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
+Flavour: TypeAlias = Literal["pandas", "polars"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a column holds. Every kind but text can be read as numbers; every kind, as labels."""
+
+    kind: Kind
+    float32: bool = False  # stored with 24 bits, which loosens the rank rule
+    order: tuple[str, ...] | None = None  # the levels of a categorical column, as it declares them
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One batch of a column as categories: row i has ``levels[codes[i]]``, or nothing where the code is -1.
+
+    `levels` holds just the distinct values of this batch, in any order that the batch alone decides:
+    int64 or float64 for numbers, and otherwise `str` objects ("True", "2025-03-04").
+    """
+
+    codes: Codes
+    levels: NDArray[Any]
+
+
+class Batch(ABC):
+    """Consecutive rows. Columns are converted on request, on the thread that asks."""
+
+    start: int  # rows before this batch
+    size: int
+
+    @abstractmethod
+    def numbers(self, name: str) -> Floats:
+        """The column as float64, NaN where missing; dates as days since 1970. May be a view of any stride."""
+
+    @abstractmethod
+    def labels(self, name: str) -> Labels:
+        """The column as categories."""
+
+    def place(self, row: int) -> str:
+        """How a message names a row of this batch, counted from zero, so that the user can find it."""
+        return f"row {self.start + row + 1:,}"
+
+
+class Source(ABC):
+    """Rows that can be read any number of times."""
+
+    names: tuple[str, ...]
+    flavour: Flavour = "polars"  # the kind of table that results come back as
+    index: Any = None  # the pandas index that row-wise results keep
+    size: int | None = None  # the number of rows, where it is known without reading them
+
+    @abstractmethod
+    def field(self, name: str, *, as_labels: bool = False) -> Field:
+        """Describe a column. Text that is mostly numbers is refused, unless it is wanted `as_labels`."""
+
+    @abstractmethod
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        """Batches of exactly `rows` rows (the last may be shorter) that serve the named columns."""
+
+
+class Reread(Exception):
+    """Later rows changed what a streamed source knows of a column. It remembers; start the job again."""
