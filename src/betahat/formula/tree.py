@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 Setting: TypeAlias = bool | int | float | str | tuple[float, ...]
@@ -12,12 +13,16 @@ Setting: TypeAlias = bool | int | float | str | tuple[float, ...]
 class Column:
     name: str
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True)
 class Constant:
     """A number, or quoted text on one side of ``==`` or ``!=``."""
 
     value: float | str
+    spelling: str = field(default="", compare=False, repr=False)  # as typed, for labels: "1e6", "pi"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,19 @@ class Operation:
 
     operator: str
     operands: tuple[Expression, ...]
+    # Joins two halves of a long chain, which the user wrote without parentheses.
+    regrouped: bool = field(default=False, compare=False, repr=False)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.operator, self.operands))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[Operation], tuple[object, ...]]:
+        # Text hashes differently in each process, so the stored hash must not travel.
+        return Operation, (self.operator, self.operands, self.regrouped)
 
 
 @dataclass(frozen=True)
@@ -35,6 +53,7 @@ class Call:
     function: str  # canonical: "log" for np.log, "C" for factor
     argument: Expression
     settings: tuple[tuple[str, Setting], ...] = ()
+    spelling: str = field(default="", compare=False, repr=False)  # as typed, for labels: "np.log"
 
 
 Expression: TypeAlias = Column | Constant | Operation | Call
@@ -46,6 +65,9 @@ class Variable:
 
     label: str
     expression: Expression
+
+    def __hash__(self) -> int:
+        return hash(self.label)
 
 
 Term: TypeAlias = tuple[Variable, ...]
@@ -61,3 +83,22 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Variable, ...]
     effects: tuple[Term, ...]  # absorbed: what follows "|"
+
+
+def columns_of(expression: Expression) -> tuple[str, ...]:
+    """The distinct columns that an expression reads, from left to right.
+
+    >>> columns_of(Operation("/", (Column("b"), Call("log", Column("a")))))
+    ('b', 'a')
+    """
+    names: dict[str, None] = {}
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Column):
+            names[node.name] = None
+        elif isinstance(node, Call):
+            pending.append(node.argument)
+        elif isinstance(node, Operation):
+            pending.extend(reversed(node.operands))
+    return tuple(names)

@@ -1,0 +1,246 @@
+"""The grammar of a formula: responses ~ terms | absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from betahat.errors import FormulaError
+from betahat.formula import hints
+from betahat.formula.arithmetic import Arithmetic, Operand
+from betahat.formula.cursor import Cursor, shortened
+from betahat.formula.functions import DEFAULTS, OUTERMOST
+from betahat.formula.labels import label
+from betahat.formula.limits import MAX_TERMS
+from betahat.formula.terms import Step, expand, is_offset, too_many_terms
+from betahat.formula.tokens import Token
+from betahat.formula.tree import Call, Column, Constant, Expression, Formula, Term, Variable, columns_of
+
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4}
+
+
+def parse(text: str, columns: Sequence[str], exclude: Sequence[str] = ()) -> Formula:
+    """Read a formula on data with these columns.
+
+    "." stands for every column but `exclude` and those that the responses, offsets and effects use.
+
+    >>> formula = parse("log(y) ~ a*b + x^2 | firm", ["y", "a", "b", "x", "firm"])
+    >>> [":".join(variable.label for variable in term) for term in formula.terms]
+    ['a', 'b', 'I(x ** 2)', 'a:b']
+    """
+    if not isinstance(text, str):
+        raise FormulaError(f'The formula must be text, such as "y ~ x", not {type(text).__name__}.')
+    return _parse(text, tuple(columns), tuple(exclude))
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str, columns: tuple[str, ...], exclude: tuple[str, ...]) -> Formula:
+    return _Parser(Cursor(text, dict.fromkeys(columns), "formula")).formula(exclude)
+
+
+class _Parser:
+    """Reads each side into postfix steps. They are expanded last, as "." depends on what follows it."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.arithmetic = Arithmetic(cursor)
+        self.by_expression: dict[Expression, Variable] = {}
+        self.by_label: dict[str, Variable] = {}
+        self.absorbing = False
+
+    def formula(self, exclude: Sequence[str]) -> Formula:
+        cursor = self.cursor
+        responses = self.responses()
+        steps = self.sum([])
+        self.absorbing = cursor.accept("|") is not None
+        effect_steps = self.sum([]) if self.absorbing else []
+        if cursor.next.kind != "end":
+            raise cursor.unexpected(self.remedy("Join terms with +."))
+        effects = expand(cursor, effect_steps, ())[1] if effect_steps else ()
+        offsets = tuple(dict.fromkeys(s.variable for s in steps if s.variable and is_offset(s.variable)))
+        used = [*responses, *offsets, *(variable for effect in effects for variable in effect)]
+        intercept, terms = expand(cursor, steps, self.dot(steps, used, exclude))
+        self.refuse_repeated_response(responses, terms, steps)
+        self.refuse_repeated_response(responses, effects, effect_steps)
+        return Formula(cursor.text, responses, intercept, terms, tuple(map(_unwrapped, offsets)), effects)
+
+    def responses(self) -> tuple[Variable, ...]:
+        cursor = self.cursor
+        if "~" not in cursor.text:
+            equals = cursor.text.find("=")
+            token = Token("=", "=", equals, equals + 1) if equals >= 0 else cursor.next
+            raise cursor.error(
+                token, "The formula has no ~.", "Write response ~ predictors, as in y ~ x + z."
+            )
+        if cursor.accept("~"):
+            return ()
+        responses: dict[Variable, None] = {}
+        while (token := cursor.next).kind in ("name", "backticked", "text"):
+            response = self.variable(self.powered(self.operand()))
+            if _function(response) in OUTERMOST:
+                problem = f"A response is one column of numbers, so it cannot be {token.value}()."
+                raise cursor.error(token, problem, 'Use a column, or a calculation such as I(g == "b").')
+            if response in responses:
+                problem = f"The response {shortened(response.label)!r} is given twice."
+                raise cursor.error(token, problem, "Keep one.")
+            responses[response] = None
+            if cursor.accept("~"):
+                return tuple(responses)
+            if not cursor.accept("+"):
+                break
+        left = cursor.text.partition("~")[0].strip()
+        if cursor.next.kind in ("-", "*", "/", "(", "number", "<", "<=", ">", ">=", "==", "!="):
+            raise cursor.unexpected(f"Put arithmetic on the left of ~ inside I(): I({shortened(left)}) ~ ...")
+        raise cursor.unexpected("The left of ~ is one response, or several joined with +.")
+
+    def sum(self, steps: list[Step]) -> list[Step]:
+        """Append a run of terms and operators, by the shunting-yard method."""
+        cursor = self.cursor
+        waiting: list[Token] = []
+        if cursor.next.kind == "-" and cursor.after_next().kind == "number":
+            steps.append(Step(cursor.next._replace(kind="nothing")))
+        else:
+            self.factor(steps)
+        while operator := cursor.accept(*_PRECEDENCE):
+            if operator.kind == "+" and cursor.next.kind == "-" and cursor.after_next().kind == "number":
+                operator = cursor.take()
+            while waiting and _PRECEDENCE[waiting[-1].kind] >= _PRECEDENCE[operator.kind]:
+                steps.append(Step(waiting.pop()))
+            waiting.append(operator)
+            self.factor(steps)
+        steps.extend(map(Step, reversed(waiting)))
+        return steps
+
+    def factor(self, steps: list[Step]) -> None:
+        """Append a variable, a ".", a 0 or 1, or a sum in parentheses, with any power of it."""
+        cursor = self.cursor
+        cursor.accept("+")
+        token, first = cursor.next, len(steps)
+        if token.kind in ("name", "backticked", "text"):
+            steps.append(self.step(self.powered(self.operand())))
+            return
+        if cursor.accept("("):
+            with cursor.nested(token):
+                self.sum(steps)
+            remedy = self.remedy("Join terms with +.")
+            if cursor.next.kind in ("|", "||"):
+                remedy = "Random effects are not supported. For fixed effects, write y ~ x | group."
+            cursor.close(token, ")", remedy)
+        elif token.kind in (".", "number"):
+            steps.append(self.dot_or_intercept())
+        elif token.kind == "-":
+            raise cursor.unexpected("A - removes a term from those before it. For a negative, write I(-x).")
+        else:
+            usual = (
+                "Name a column here." if self.absorbing else "A term belongs here: a column, or 1 for none."
+            )
+            raise cursor.unexpected(usual if token.kind in ("|", ")") else self.remedy(usual))
+        if cursor.next.kind != "**":
+            return
+        if len(steps) == first + 1 and (variable := steps[-1].variable):
+            operand = Operand(variable.expression, steps[-1].token, steps[-1].depth)
+            steps[-1] = self.step(self.powered(operand))
+        else:
+            steps.append(self.crossing())
+
+    def dot_or_intercept(self) -> Step:
+        cursor, token = self.cursor, self.cursor.next
+        if self.absorbing:
+            raise cursor.unexpected("Name the columns to absorb, or leave out the |.")
+        if cursor.accept("."):
+            return Step(token)
+        if (value := cursor.number()) not in (0, 1):
+            problem = "The only numbers among terms are 0 and 1, for the intercept."
+            raise cursor.error(token, problem, "Put arithmetic inside I(), as in I(2 * x) or I(x / 100).")
+        return Step(token, number=int(value))
+
+    def crossing(self) -> Step:
+        operator = self.cursor.take()
+        exponent = self.arithmetic.signed()
+        match exponent.expression:
+            case Constant(float(order)) if order >= 1 and order.is_integer():
+                return Step(operator, number=int(order))
+        problem = "Terms are crossed by a whole number, 1 or more, as in (a + b)^2."
+        raise self.cursor.error(exponent.token, problem, "For arithmetic use I(), as in I((a + b)^0.5).")
+
+    def operand(self) -> Operand:
+        if self.cursor.next.kind == "text":
+            raise self.arithmetic.misplaced_text(self.cursor.next)
+        return self.arithmetic.call(outermost=True) if self.arithmetic.at_call() else self.arithmetic.column()
+
+    def powered(self, base: Operand) -> Operand:
+        """A variable, as I(x ** 2) if a power follows it."""
+        cursor, expression = self.cursor, base.expression
+        if cursor.next.kind != "**":
+            return base
+        if self.absorbing:
+            raise cursor.unexpected("Write firm:year for a combined effect.")
+        if isinstance(expression, Call) and expression.function in OUTERMOST:
+            problem = f"{expression.spelling}() cannot be raised to a power."
+            raise cursor.error(cursor.next, problem, "Move the power inside its parentheses, or remove it.")
+        if isinstance(expression, Call) and expression.function == "I":
+            base = Operand(expression.argument, base.token, base.depth - 1)
+        power = self.arithmetic.power(base)
+        return self.arithmetic.wrapped(Call("I", power.expression), base.token, power)
+
+    def step(self, operand: Operand) -> Step:
+        expression = operand.expression
+        if self.absorbing and isinstance(expression, Call) and expression.function in OUTERMOST:
+            if expression.function != "C":
+                problem = f"{expression.function}() cannot be absorbed."
+                raise self.cursor.error(operand.token, problem, "Move it before the |.")
+            if dict(expression.settings) != DEFAULTS["C"]:
+                problem = "An absorbed effect has no reference level or contrast."
+                raise self.cursor.error(operand.token, problem, "Name the column alone.")
+        return Step(operand.token, self.variable(operand), depth=operand.depth)
+
+    def variable(self, operand: Operand) -> Variable:
+        """The one variable of each distinct tree, labelled as it was first spelled."""
+        expression = operand.expression
+        if known := self.by_expression.get(expression):
+            return known
+        variable = Variable(label(expression), expression)
+        name = shortened(variable.label)
+        if not columns_of(expression):
+            remedy = "Write 1 for an intercept, or use a column in it."
+            raise self.cursor.error(operand.token, f"{name} uses no column.", remedy)
+        if other := self.by_label.get(variable.label):
+            remedy = "Rename the column that has this name."
+            if _function(variable) == _function(other) == "C":
+                remedy = "Give it the same settings each time."
+            raise self.cursor.error(
+                operand.token, f"Two different variables would be named {name!r}.", remedy
+            )
+        self.by_expression[expression] = self.by_label[variable.label] = variable
+        return variable
+
+    def dot(self, steps: Sequence[Step], used: Sequence[Variable], exclude: Sequence[str]) -> list[Variable]:
+        token = next((step.token for step in steps if step.token.kind == "."), None)
+        if token is None:
+            return []
+        taken = set(exclude).union(*(columns_of(variable.expression) for variable in used))
+        names = [name for name in self.cursor.names if name not in taken]
+        if len(names) > MAX_TERMS + len(steps):  # too many, even if every other step removes one
+            raise too_many_terms(self.cursor, token)
+        return [self.variable(Operand(Column(name), token)) for name in names]
+
+    def refuse_repeated_response(
+        self, responses: Sequence[Variable], terms: Sequence[Term], steps: Sequence[Step]
+    ) -> None:
+        repeated = set(responses).intersection(variable for term in terms for variable in term)
+        for step in steps:
+            if step.variable and step.variable in repeated:
+                problem = f"The response {shortened(step.variable.label)!r} is also on the right of ~."
+                raise self.cursor.error(step.token, problem, "Remove it from one side.")
+
+    def remedy(self, usual: str) -> str:
+        return hints.IN_TERMS.get(self.cursor.next.kind, usual)
+
+
+def _function(variable: Variable) -> str | None:
+    return variable.expression.function if isinstance(variable.expression, Call) else None
+
+
+def _unwrapped(offset: Variable) -> Variable:
+    assert isinstance(offset.expression, Call)
+    return Variable(offset.label, offset.expression.argument)
