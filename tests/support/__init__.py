@@ -1,0 +1,1 @@
+"""Oracles and data for the tests. Nothing here imports betahat."""
