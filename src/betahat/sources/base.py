@@ -22,6 +22,7 @@ class Field:
     kind: Kind
     float32: bool = False  # stored with 24 bits, which loosens the rank rule
     order: tuple[str, ...] | None = None  # the levels of a categorical column, as it declares them
+    duration: bool = False  # a span or a time of day: a number, counted in days
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Labels:
     """One batch of a column as categories: row i has ``levels[codes[i]]``, or nothing where the code is -1.
 
     `levels` holds just the distinct values of this batch, in any order that the batch alone decides:
-    int64 or float64 for numbers, and otherwise `str` objects ("True", "2025-03-04").
+    int64 or float64 for numbers (Python `int` objects for whole numbers past 64 bits), and otherwise
+    `str` objects ("True", "2025-03-04").
     """
 
     codes: Codes
@@ -41,6 +43,7 @@ class Batch(ABC):
 
     start: int  # rows before this batch
     size: int
+    done: float | None = None  # the share of the source read by the end of this batch, where that is known
 
     @abstractmethod
     def numbers(self, name: str) -> Floats:
@@ -70,6 +73,10 @@ class Source(ABC):
     @abstractmethod
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
         """Batches of exactly `rows` rows (the last may be shorter) that serve the named columns."""
+
+    def notes(self, name: str) -> list[str]:
+        """Sentences on how a column's cells were understood. They are complete once it has been read."""
+        return []
 
 
 class Reread(Exception):

@@ -1,0 +1,126 @@
+"""PyArrow arrays as columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from betahat.core.arrays import Floats
+from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
+from betahat.sources.base import Field, Labels
+from betahat.sources.columns import Column, Unusable, declared_order
+from betahat.sources.labels import as_text, looked_up, objects, through
+from betahat.sources.objects import ObjectColumn
+
+_TYPES = pa.types
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_FIELDS = [
+    (lambda kind: kind in (pa.float32(), pa.float16()), SINGLE),
+    (lambda kind: _TYPES.is_float64(kind) or _TYPES.is_integer(kind), NUMBER),
+    (lambda kind: _TYPES.is_decimal(kind) or _TYPES.is_null(kind), NUMBER),
+    (_TYPES.is_boolean, BOOLEAN),
+    (lambda kind: _TYPES.is_date(kind) or _TYPES.is_timestamp(kind), DATE),
+    (lambda kind: _TYPES.is_duration(kind) or _TYPES.is_time(kind), DURATION),
+    (lambda kind: kind in (*_STRINGS, pa.binary(), pa.large_binary(), pa.binary_view()), TEXT),
+]
+
+
+def arrow_column(values: Any) -> Column:
+    """An array, chunked or not, as a column."""
+    chunked = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    return _DictionaryColumn(chunked) if _TYPES.is_dictionary(chunked.type) else _PlainColumn(chunked)
+
+
+class _PlainColumn(Column):
+    def __init__(self, values: Any) -> None:
+        field = next((field for matches, field in _FIELDS if matches(values.type)), None)
+        if field is None:
+            raise Unusable(f"values of type {values.type}")
+        self.field, self._values = field, values
+
+    def numbers(self, start: int, stop: int) -> Floats:
+        if self.field is TEXT:
+            return super().numbers(start, stop)
+        piece = _piece(self._values, start, stop)
+        if _TYPES.is_decimal(piece.type):
+            piece = piece.cast(pa.string()).cast(pa.float64())  # the direct cast rounds twice
+        return array_numbers(*_unpacked(piece))
+
+    def labels(self, start: int, stop: int) -> Labels:
+        piece = _piece(self._values, start, stop)
+        if self.field is not TEXT and not _TYPES.is_decimal(piece.type):
+            return array_labels(*_unpacked(piece))
+        encoded = (
+            piece.cast(pa.large_string()) if piece.type == pa.string_view() else piece
+        ).dictionary_encode()
+        codes, values = _indices(encoded), objects(encoded.dictionary.to_pylist())
+        if piece.type in _STRINGS:
+            return Labels(codes, values)
+        return through(codes, ObjectColumn(values).labels(0, len(values)))
+
+
+class _DictionaryColumn(Column):
+    """A dictionary declares an order only if it says so. Numbers and dates otherwise keep their own."""
+
+    categorical = True
+
+    def __init__(self, values: Any) -> None:
+        self._values = values
+        self.field = TEXT
+        inner = _PlainColumn(
+            pa.chunked_array([part.dictionary for part in values.chunks], values.type.value_type)
+        )
+        if values.type.ordered or inner.field.kind == "number":
+            entries = inner.labels(0, sum(len(part.dictionary) for part in values.chunks))
+            if not values.type.ordered:
+                entries = Labels(np.argsort(entries.levels).astype(np.int32), entries.levels)
+            self.field = Field("text", order=declared_order(as_text(entries)))
+
+    def labels(self, start: int, stop: int) -> Labels:
+        parts = self._values.slice(start, stop - start).chunks
+        # Chunks may each have a dictionary of their own: lay those end to end.
+        offsets = np.cumsum([0, *(len(part.dictionary) for part in parts)])
+        shifted = [
+            np.where(indices < 0, -1, indices + offset) if offset else indices
+            for indices, offset in zip(map(_indices, parts), offsets[:-1], strict=True)
+        ]
+        entries = pa.chunked_array([part.dictionary for part in parts], self._values.type.value_type)
+        dictionary = _PlainColumn(entries).labels(0, len(entries))
+        found = looked_up(np.concatenate(shifted), dictionary)
+        return found if entries.type in _STRINGS else as_text(found)
+
+
+def _piece(values: Any, start: int, stop: int) -> Any:
+    piece = values.slice(start, stop - start)
+    return piece.chunk(0) if piece.num_chunks == 1 else piece.combine_chunks()
+
+
+def _indices(encoded: Any) -> Any:
+    indices, missing = _unpacked(encoded.indices.cast(pa.int32()))
+    return indices if missing is None else np.where(missing, np.int32(-1), indices)
+
+
+def _unpacked(piece: Any) -> tuple[Any, Any]:
+    """An array's values, straight from its buffer, and which are missing. `to_numpy` would import pandas."""
+    kind = piece.type
+    if _TYPES.is_null(kind) or not len(piece):
+        return np.full(len(piece), np.nan), None
+    validity, data = piece.buffers()
+    missing = ~_bits(validity, piece) if piece.null_count else None
+    if _TYPES.is_boolean(kind):
+        return _bits(data, piece), missing
+    letter = "f" if _TYPES.is_floating(kind) else "u" if _TYPES.is_unsigned_integer(kind) else "i"
+    values = np.frombuffer(data, f"{letter}{kind.byte_width}", len(piece), piece.offset * kind.byte_width)
+    if _TYPES.is_temporal(kind):
+        unit = "D" if kind == pa.date32() else "ms" if kind == pa.date64() else kind.unit
+        family = "m" if _TYPES.is_duration(kind) or _TYPES.is_time(kind) else "M"
+        values = values.astype(np.int64, copy=False).view(f"{family}8[{unit}]")
+    return values, missing
+
+
+def _bits(buffer: Any, piece: Any) -> Any:
+    skipped, shift = divmod(piece.offset, 8)
+    packed = np.frombuffer(buffer, np.uint8, offset=skipped)
+    return np.unpackbits(packed, count=shift + len(piece), bitorder="little")[shift:].view(np.bool_)

@@ -1,0 +1,159 @@
+"""Frames, dicts and arrays as sources. A library is imported only if the data came from it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import DataError
+from betahat.sources.arrays import array_field
+from betahat.sources.columns import ArrayColumn, Column, StringColumn, Unusable
+from betahat.sources.labels import objects
+from betahat.sources.memory import MemorySource
+from betahat.sources.objects import ObjectColumn
+
+
+def is_a(value: object, library: str, *classes: str) -> bool:
+    """Whether a value is of one of a library's classes. It cannot be, unless that library is loaded."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def frame_source(data: Any) -> MemorySource | None:
+    """The source for named columns in memory, or None if `data` is something else."""
+    if is_a(data, "pandas", "DataFrame"):
+        frame = data.copy(deep=False)
+        names = [str(name) for name in frame.columns.tolist()]
+        return MemorySource(names, partial(_pandas_column, frame), len(frame.index), "pandas", frame.index)
+    if is_a(data, "polars", "DataFrame"):
+        return MemorySource(data.columns, partial(_polars_column, data.clone()), data.height)
+    if isinstance(data, Mapping):
+        return vector_source([str(name) for name in data], list(data.values()))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return vector_source(data.dtype.names, [data[name] for name in data.dtype.names])
+    if is_a(data, "pyarrow", "RecordBatchReader"):
+        data = data.read_all()
+    if is_a(data, "pyarrow", "Table", "RecordBatch"):
+        return MemorySource(data.column_names, partial(_column_at, data.columns), data.num_rows)
+    if hasattr(data, "__arrow_c_stream__") and not is_vector(data):
+        import polars as pl
+
+        return frame_source(pl.DataFrame(data))
+    return None
+
+
+def is_vector(data: object) -> bool:
+    """Whether this is a single column of a frame library."""
+    return (
+        is_a(data, "pandas", "Series")
+        or is_a(data, "polars", "Series")
+        or is_a(data, "pyarrow", "Array", "ChunkedArray")
+    )
+
+
+def vector_source(names: Sequence[str], values: Sequence[Any]) -> MemorySource:
+    """The source for separate columns, which must line up."""
+    vectors = [vector(f"Column {name!r}", column) for name, column in zip(names, values, strict=True)]
+    size, index = common_rows([f"column {name!r}" for name in names], vectors)
+    return MemorySource(
+        names, partial(_column_at, vectors), size, "polars" if index is None else "pandas", index
+    )
+
+
+def vector(what: str, values: Any) -> Any:
+    """Something array-like in a form that `column_of` takes, and that keeps its length."""
+    if is_a(values, "pandas", "Series"):
+        return values.copy(deep=False)
+    if is_a(values, "polars", "Series"):
+        return values.clone()
+    if is_a(values, "pandas", "Index"):
+        return values.array
+    if is_vector(values) or _is_extension_array(values):
+        return values
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return objects(values)
+    array = values.view() if np.ma.isMaskedArray(values) else np.asarray(values).view()
+    if array.ndim == 0:
+        raise DataError(
+            f"{what} is of type {type(values).__name__}. Pass an array or a list, with one value a row."
+        )
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def common_rows(whats: Sequence[str], vectors: Sequence[Any], index: Any = None) -> tuple[int, Any]:
+    """The length and the pandas index that columns share."""
+    indexed = whats[0] if whats else ""
+    for what, values in zip(whats, vectors, strict=True):
+        if len(values) != len(vectors[0]):
+            raise DataError(
+                f"The columns differ in length: {whats[0]} has {len(vectors[0]):,} values and {what} has "
+                f"{len(values):,}. Give each one value a row."
+            )
+        if not is_a(values, "pandas", "Series"):
+            continue
+        if index is None:
+            index, indexed = values.index, what
+        elif not index.equals(values.index):
+            raise DataError(
+                f"The pandas indexes of {indexed} and {what} differ, so it is unclear which rows belong "
+                "together. Align them, or pass .to_numpy() to match rows by position."
+            )
+    return (len(vectors[0]) if vectors else 0), index
+
+
+def column_of(values: Any) -> Column:
+    """The column for a NumPy, pandas, polars or Arrow array."""
+    if isinstance(values, np.ndarray):
+        return _numpy_column(values)
+    if is_a(values, "polars", "Series"):
+        from betahat.sources.polars_columns import polars_column
+
+        return polars_column(values)
+    if is_a(values, "pyarrow", "Array", "ChunkedArray"):
+        from betahat.sources.arrow_columns import arrow_column
+
+        return arrow_column(values)
+    array = values.array if is_a(values, "pandas", "Series") else values
+    if isinstance(array, sys.modules["pandas"].arrays.NumpyExtensionArray) and array.dtype.kind != "O":
+        return _numpy_column(np.asarray(array))
+    from betahat.sources.pandas_columns import pandas_column
+
+    return pandas_column(array)
+
+
+def _numpy_column(values: Any) -> Column:
+    if values.ndim != 1:
+        raise Unusable(f"an array of shape {values.shape}")
+    missing = None
+    if type(values) is not np.ndarray:
+        missing = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+        values = np.asarray(values)
+    if field := array_field(values.dtype):
+        return ArrayColumn(values, field, missing)
+    if values.dtype.kind == "O":
+        return ObjectColumn(values, missing)
+    if values.dtype.kind in "UST":
+        return StringColumn(values, missing)
+    raise Unusable("complex numbers" if values.dtype.kind == "c" else f"values of type {values.dtype}")
+
+
+def _is_extension_array(values: object) -> bool:
+    return is_a(values, "pandas.api.extensions", "ExtensionArray")
+
+
+def _column_at(vectors: Sequence[Any], position: int) -> Column:
+    return column_of(vectors[position])
+
+
+def _polars_column(frame: Any, position: int) -> Column:
+    return column_of(frame.to_series(position))
+
+
+def _pandas_column(frame: Any, position: int) -> Column:
+    # Building a Series costs more than fitting a small model does, so use pandas' shortcut while it has one.
+    shortcut = getattr(frame, "_get_column_array", None)
+    return column_of(shortcut(position) if shortcut else frame.iloc[:, position])

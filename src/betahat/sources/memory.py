@@ -1,0 +1,111 @@
+"""Sources whose rows are all in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from betahat.core.arrays import Floats
+from betahat.errors import DataError, suggest
+from betahat.sources.base import Batch, Field, Flavour, Labels, Source
+from betahat.sources.columns import Column, Unusable
+from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
+
+_GLANCES, _GLANCE_ROWS = 8, 128
+SURVEY_ROWS = 262_144
+
+
+class Names:
+    """Where each column stands. A repeated name is an error only for whoever asks for it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._all = names
+        self._positions = {name: position for position, name in enumerate(names)}
+        self.distinct = tuple(self._positions)
+
+    def position(self, name: str, where: str = "The data") -> int:
+        """The position of the one column with this name."""
+        if name not in self._positions:
+            raise DataError(f"{where} has no column {name!r}. {suggest(name, self.distinct)}")
+        if len(self.distinct) < len(self._all) and (count := self._all.count(name)) > 1:
+            raise DataError(f"{where} has {count} columns named {name!r}. Rename or remove all but one.")
+        return self._positions[name]
+
+
+def unusable(name: str, cause: Unusable) -> DataError:
+    """The error for a column that no model can use."""
+    if str(cause) == "text":
+        return DataError(f"Column {name!r} holds text where numbers are needed. Convert it to numbers.")
+    return DataError(
+        f"Column {name!r} holds {cause}. A column must hold one real number, boolean, date or label in "
+        "each row: convert it, or leave it out."
+    )
+
+
+class ColumnBatch(Batch):
+    """Rows of some columns, from `offset` on."""
+
+    def __init__(self, columns: Mapping[str, Column], offset: int, start: int, size: int) -> None:
+        self._columns, self._offset, self.start, self.size = columns, offset, start, size
+
+    def numbers(self, name: str) -> Floats:
+        try:
+            return self._columns[name].numbers(self._offset, self._offset + self.size)
+        except Unusable as cause:
+            raise unusable(name, cause) from None
+
+    def labels(self, name: str) -> Labels:
+        try:
+            return self._columns[name].labels(self._offset, self._offset + self.size)
+        except Unusable as cause:
+            raise unusable(name, cause) from None
+
+
+class MemorySource(Source):
+    """Columns of one length. `load` makes the column at a position, when it is first used."""
+
+    size: int
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        load: Callable[[int], Column],
+        size: int,
+        flavour: Flavour = "polars",
+        index: Any = None,
+    ) -> None:
+        self._names, self._load = Names(names), load
+        self.names, self.size, self.flavour, self.index = self._names.distinct, size, flavour, index
+        self._columns: dict[str, Column] = {}
+        self._accepted: set[str] = set()
+
+    def column(self, name: str) -> Column:
+        """The named column."""
+        if name not in self._columns:
+            try:
+                self._columns[name] = self._load(self._names.position(name))
+            except Unusable as cause:
+                raise unusable(name, cause) from None
+        return self._columns[name]
+
+    def field(self, name: str, *, as_labels: bool = False) -> Field:
+        column = self.column(name)
+        if column.field.kind == "text" and not (as_labels or column.categorical or name in self._accepted):
+            if may_be_numbers(column.labels(*rows) for rows in self._glances()):
+                refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
+            self._accepted.add(name)
+        return column.field
+
+    def _glances(self) -> list[tuple[int, int]]:
+        """Short stretches of rows, spread from the first to the last."""
+        if self.size <= _GLANCES * _GLANCE_ROWS:
+            return [(0, self.size)] if self.size else []
+        starts = ((self.size - _GLANCE_ROWS) * step // (_GLANCES - 1) for step in range(_GLANCES))
+        return [(start, start + _GLANCE_ROWS) for start in starts]
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        columns = {name: self.column(name) for name in (*numbers, *labels)}
+        for start in range(0, self.size, rows):
+            batch = ColumnBatch(columns, start, start, min(rows, self.size - start))
+            batch.done = (start + batch.size) / self.size
+            yield batch

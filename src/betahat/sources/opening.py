@@ -1,0 +1,46 @@
+"""Whatever a user passes as data, as a source."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import DataError
+from betahat.sources.base import Source
+from betahat.sources.file import File
+from betahat.sources.frames import frame_source, is_a
+
+
+def open_source(data: Any) -> Source:
+    """The source for a frame, a dict of columns, a path or a `File`.
+
+    >>> source = open_source({"x": [1, 2, None], "g": ["a", "b", "a"]})
+    >>> source.names, source.field("g").kind
+    (('x', 'g'), 'text')
+    >>> next(source.batches(["x"], [], 10)).numbers("x").tolist()
+    [1.0, 2.0, nan]
+    """
+    if isinstance(data, Source):
+        return data
+    if frame := frame_source(data):
+        return frame
+    if is_a(data, "polars", "LazyFrame"):
+        from betahat.sources.streams import LazySource
+
+        return LazySource(data)
+    if isinstance(data, File) or _names_files(data):
+        from betahat.sources.files import file_source
+
+        return file_source(data if isinstance(data, File) else File(data))
+    advice = " For a plain array, use ols_xy(X, y)." if isinstance(data, np.ndarray) else ""
+    raise DataError(
+        f"Cannot read data from a value of type {type(data).__name__}. Pass a pandas, polars or Arrow frame, "
+        f"a dict of columns, a path or a bh.File.{advice}"
+    )
+
+
+def _names_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)

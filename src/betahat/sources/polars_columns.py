@@ -1,0 +1,105 @@
+"""Polars series as columns."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.core.arrays import Floats
+from betahat.core.codes import factorise
+from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
+from betahat.sources.base import Field, Labels
+from betahat.sources.columns import ArrayColumn, Column, Unusable
+from betahat.sources.labels import as_text, objects, representatives, through, without
+from betahat.sources.objects import ObjectColumn
+
+_FIELDS: dict[Any, Field] = {
+    pl.Float64: NUMBER,
+    pl.Float32: SINGLE,
+    pl.Float16: SINGLE,
+    pl.Decimal: NUMBER,
+    pl.Null: NUMBER,
+    pl.Boolean: BOOLEAN,
+    pl.Date: DATE,
+    pl.Datetime: DATE,
+    pl.Duration: DURATION,
+    pl.Time: DURATION,
+    pl.String: TEXT,
+    pl.Binary: TEXT,
+    pl.Categorical: TEXT,
+}
+
+
+def polars_field(dtype: pl.DataType) -> Field:
+    """What a series of this type holds."""
+    if isinstance(dtype, pl.Enum):
+        return Field("text", order=tuple(dtype.categories))
+    field = NUMBER if dtype.is_integer() else _FIELDS.get(dtype.base_type())
+    if field is None:
+        raise Unusable(f"values of type {dtype}")
+    return field
+
+
+def polars_column(series: pl.Series) -> Column:
+    """The series as a column."""
+    dtype = series.dtype
+    if isinstance(dtype, pl.Float64) and series.n_chunks() == 1 and not series.has_nulls():
+        return ArrayColumn(series.to_numpy(), NUMBER)
+    if isinstance(dtype, pl.Object):
+        return ObjectColumn(objects(series.to_list()))
+    return _SeriesColumn(series)
+
+
+class _SeriesColumn(Column):
+    def __init__(self, series: pl.Series) -> None:
+        self._series = series.clone()
+        self.field = polars_field(series.dtype)
+        self.categorical = isinstance(series.dtype, pl.Categorical | pl.Enum)
+
+    def numbers(self, start: int, stop: int) -> Floats:
+        if self.field.kind == "text":
+            return super().numbers(start, stop)
+        piece = self._series.slice(start, stop - start)
+        if isinstance(piece.dtype, pl.Time):
+            piece = piece.to_physical().cast(pl.Duration("ns"))
+        if piece.dtype.is_temporal():
+            return array_numbers(piece.to_numpy())
+        if piece.dtype.is_decimal():
+            piece = piece.cast(pl.String)  # the direct cast rounds twice
+        piece = piece.cast(pl.Float64)
+        return (piece.fill_null(np.nan) if piece.has_nulls() else piece).to_numpy()
+
+    def labels(self, start: int, stop: int) -> Labels:
+        piece = self._series.slice(start, stop - start)
+        dtype = piece.dtype
+        if self.categorical:
+            codes, keys = factorise(piece.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+            return _named(codes, piece.gather(representatives(codes, len(keys))).cast(pl.String))
+        if self.field is TEXT:
+            found = _named(*_distinct(piece))
+            return as_text(found) if isinstance(dtype, pl.Binary) else found
+        if isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
+            codes, values = _distinct(piece)
+            return through(codes, ObjectColumn(objects(values.to_list())).labels(0, len(values)))
+        if isinstance(dtype, pl.Time | pl.Null):
+            return array_labels(self.numbers(start, stop))
+        if piece.has_nulls() and (dtype.is_integer() or self.field is BOOLEAN):
+            return array_labels(piece.fill_null(strategy="zero").to_numpy(), piece.is_null().to_numpy())
+        return array_labels(piece.to_numpy())
+
+
+def _distinct(piece: pl.Series) -> tuple[Any, pl.Series]:
+    """Codes and distinct values. Numbering hashes and checking the result beats polars' own grouping."""
+    for seed in count():
+        codes, hashes = factorise(piece.hash(seed).to_numpy().view(np.int64))
+        values = piece.gather(representatives(codes, len(hashes)))
+        if values.gather(codes.view(np.uint32)).equals(piece):
+            break
+    return codes, values
+
+
+def _named(codes: Any, names: pl.Series) -> Labels:
+    return without(codes, objects(names.to_list()), names.is_null().to_numpy())

@@ -1,0 +1,47 @@
+"""How people write numbers and gaps. The patterns suit both Python's `re` and polars."""
+
+from __future__ import annotations
+
+import re
+
+# In a column of text only these mean "no value": "None" and "-" are often real categories.
+MISSING_TEXT = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"})
+# Among numbers, booleans and dates there is less to confuse them with. Compared in lower case.
+MISSING_VALUE = frozenset(
+    {spelling.lower() for spelling in MISSING_TEXT}
+    | {"none", "nil", "nat", "n.a.", "#na", "missing", ".", "..", "-", "--", "\u2013", "\u2014"}
+)
+
+SPACES = " \u00a0\u202f\u2009"
+CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|kr\.?|zł)"
+
+
+def number_pattern(decimal: str) -> str:
+    """A whole cell that is a number with this decimal mark, perhaps with thousands, a currency or a %."""
+    point, other = (r"\.", ",") if decimal == "." else (",", r"\.")
+    western = rf"[1-9][0-9]{{0,2}}(?:[{other}'\u2019{SPACES}][0-9]{{3}})+".replace(r"\u2019", "\u2019")
+    indian = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    digits = rf"(?:(?:{western}{indian}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)"
+    gap, sign = f"[{SPACES}]*", "[-+\u2212\u2013]"
+    before, after = f"(?:{CURRENCY}{gap})", f"(?:{gap}(?:{CURRENCY}|%))"
+    size = f"{digits}(?:[eE][-+\u2212]?[0-9]+)?"
+    forms = [
+        f"(?:{sign}{gap})?{before}?{size}{after}?",
+        f"{before}{sign}{size}",
+        rf"{before}?\({gap}{before}?{size}{after}?{gap}\){after}?",  # an accountant's negative
+        f"{before}?{size}-",
+    ]
+    return f"^(?:{'|'.join(forms)})$"
+
+
+def looks_like_number(text: str) -> bool:
+    """Whether a person would read this cell as a number.
+
+    >>> [looks_like_number(cell) for cell in (" 1e-3", "$1,234.50", "1.234,5", "12%", "3+", "A1")]
+    [True, True, True, True, False, False]
+    """
+    cell = text.strip()
+    return bool(re.search("[0-9]", cell)) and any(re.match(pattern, cell) for pattern in _NUMBERS)
+
+
+_NUMBERS = (number_pattern("."), number_pattern(","))

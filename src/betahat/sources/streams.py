@@ -1,0 +1,175 @@
+"""Sources that arrive a piece at a time, as polars frames."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from betahat.core.arrays import Indices
+from betahat.errors import DataError
+from betahat.sources.base import Batch, Field, Source
+from betahat.sources.columns import Unusable
+from betahat.sources.memory import SURVEY_ROWS, ColumnBatch, Names, unusable
+from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
+from betahat.sources.polars_columns import polars_column, polars_field
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_GLANCE_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where some rows came from: their numbers as the user sees them, and the file if there are several."""
+
+    rows: range | Indices
+    file: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def name(self, row: int) -> str:
+        """How a message names one of these rows."""
+        return f"row {self.rows[row]:,}" + (f" of {self.file}" if self.file else "")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Any number of consecutive rows."""
+
+    columns: dict[str, pl.Series]
+    places: Places
+    done: float | None = None  # the share of the source read by its end
+
+    def cut(self, start: int, stop: int) -> Piece:
+        """Some of the rows, without a copy."""
+        columns = {name: series.slice(start, stop - start) for name, series in self.columns.items()}
+        return Piece(columns, replace(self.places, rows=self.places.rows[start:stop]), self.done)
+
+
+class PieceBatch(ColumnBatch):
+    """Pieces end to end. They are joined column by column, by whoever asks for the column."""
+
+    def __init__(self, pieces: Sequence[Piece], start: int) -> None:
+        columns = {
+            name: polars_column(pl.concat([piece.columns[name] for piece in pieces], rechunk=False))
+            for name in pieces[0].columns
+        }
+        self._places = [piece.places for piece in pieces]
+        super().__init__(columns, 0, start, sum(map(len, self._places)))
+        self.done = pieces[-1].done
+
+    def place(self, row: int) -> str:
+        for places in self._places:
+            if row < len(places):
+                break
+            row -= len(places)
+        return places.name(row)
+
+
+def regrouped(pieces: Iterable[Piece], rows: int) -> Iterator[tuple[list[Piece], int]]:
+    """Runs of pieces with exactly `rows` rows in all (the last may have fewer), and where each starts."""
+    held: list[Piece] = []
+    start = count = 0
+    for piece in pieces:
+        size, used = len(piece.places), 0
+        while used < size:
+            taken = min(rows - count, size - used)
+            held.append(piece if taken == size else piece.cut(used, used + taken))
+            used, count = used + taken, count + taken
+            if count == rows:
+                yield held, start
+                held, start, count = [], start + rows, 0
+    if held:
+        yield held, start
+
+
+class TypedSource(Source):
+    """A stream whose columns declare their types."""
+
+    def __init__(self) -> None:
+        self._accepted: set[str] = set()
+
+    @abstractmethod
+    def dtype(self, name: str) -> pl.DataType:
+        """The type of a column in every piece."""
+
+    @abstractmethod
+    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+        """The named columns, from the first row to the last, or to about the `limit`."""
+
+    def field(self, name: str, *, as_labels: bool = False) -> Field:
+        dtype = self.dtype(name)
+        try:
+            field = polars_field(dtype)
+        except Unusable as cause:
+            raise unusable(name, cause) from None
+        if dtype == pl.String and not as_labels and name not in self._accepted:
+            head = [PieceBatch([piece], 0) for piece in self.pieces([name], _GLANCE_ROWS) if piece.places]
+            if may_be_numbers(batch.labels(name) for batch in head):
+                refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
+            self._accepted.add(name)
+        return field
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        names = list(dict.fromkeys((*numbers, *labels)))
+        for name in names:
+            self.field(name, as_labels=True)
+        with closing(self.pieces(names)) as pieces:
+            for run, start in regrouped(pieces, rows):
+                batch = PieceBatch(run, start)
+                if self.size:
+                    batch.done = (start + batch.size) / self.size
+                yield batch
+
+
+class LazySource(TypedSource):
+    """A polars query, run again for each pass."""
+
+    def __init__(self, query: pl.LazyFrame) -> None:
+        super().__init__()
+        self._query = query.clone()
+        try:
+            self._schema = query.collect_schema()
+        except POLARS_ERRORS as error:
+            raise DataError(f"The LazyFrame cannot be run: {first_line(error)}") from error
+        self._names = Names(self._schema.names())
+        self.names = self._names.distinct
+
+    def dtype(self, name: str) -> pl.DataType:
+        self._names.position(name)
+        return self._schema[name]
+
+    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+        try:
+            yield from query_pieces(self._query, names, limit)
+        except POLARS_ERRORS as error:
+            raise DataError(f"The LazyFrame cannot be run: {first_line(error)}") from error
+
+
+def query_pieces(
+    query: pl.LazyFrame, names: Sequence[str], limit: int | None, file: str | None = None
+) -> Generator[Piece]:
+    """Run a query for the named columns. Polars works ahead on its own threads, by a bounded amount."""
+    known = query.collect_schema().names()
+    # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
+    query = query.select(pl.nth([known.index(name) for name in names] or [0]))
+    frames: Any = [query.head(limit).collect()] if limit else query.collect_batches()
+    first = 1
+    for frame in frames:
+        yield Piece(
+            {name: frame.get_column(name) for name in names}, Places(range(first, first + len(frame)), file)
+        )
+        first += len(frame)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, without the advice about its own options that follows."""
+    return str(error).strip().split("\n")[0][:300]
