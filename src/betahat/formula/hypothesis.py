@@ -33,7 +33,10 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> tuple[Expression, ...]:
         restrictions += reader.chain()
     if cursor.next.kind != "end":
         raise cursor.unexpected(reader.remedy("An operator belongs here, as in 2*x = z."))
-    return tuple(restrictions)
+    for restriction in restrictions:
+        if not columns_of(restriction.expression):
+            raise cursor.error(restriction.token, "This names no coefficient.", suggest("", names))
+    return tuple(restriction.expression for restriction in restrictions)
 
 
 class _Reader(Arithmetic):
@@ -47,23 +50,23 @@ class _Reader(Arithmetic):
         super().__init__(cursor)
         self.index = index_of(tuple(cursor.names))
 
-    def chain(self) -> list[Expression]:
+    def chain(self) -> list[Operand]:
         sides = [self.expression()]
         while self.cursor.accept("=", "=="):
             sides.append(self.expression())
-        differences = [self.operation(a.token._replace(kind="-"), a, b) for a, b in pairwise(sides)]
-        for restriction in differences or sides:
-            if not columns_of(restriction.expression):
-                remedy = suggest("", self.cursor.names)
-                raise self.cursor.error(restriction.token, "This names no coefficient.", remedy)
-        return [restriction.expression for restriction in differences or sides]
+        return [self.operation(a.token._replace(kind="-"), a, b) for a, b in pairwise(sides)] or sides
+
+    def signed(self) -> Operand:
+        if self.index.longest(self.cursor.text, self.cursor.next.start)[0]:  # a name may start with a sign
+            return self.power(self.atom())
+        return super().signed()
 
     def atom(self) -> Operand:
         cursor, token = self.cursor, self.cursor.next
         if token.kind == "backticked":
             return self.coefficient(token, self.index.spelled_like(token.value))
         names, end = self.index.longest(cursor.text, token.start)
-        if names and end >= token.end:
+        if names and (token.kind != "number" or end >= token.end):
             if token.kind == "number" and end == token.end:
                 problem = f"{shortened(token.value)} is both a number and a coefficient."
                 remedy = (
@@ -90,7 +93,7 @@ class _Reader(Arithmetic):
         """Take the token as one of `names`, which differ from it in spelling at most."""
         cursor, shown = self.cursor, shortened(token.value)
         if not names:
-            remedy = suggest(token.value, cursor.names)
+            remedy = suggest(token.value.replace("^", " ** "), cursor.names)
             raise cursor.error(token, f"There is no coefficient {shown!r}.", remedy)
         if len(names) > 1 and token.value not in names:
             problem = f"{shown!r} could be {shortened(names[0])!r} or {shortened(names[1])!r}."

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from betahat.errors import LimitError
 from betahat.formula.cursor import Cursor
-from betahat.formula.limits import MAX_TERMS
+from betahat.formula.limits import MAX_ORDER, MAX_TERMS
 from betahat.formula.tokens import Token
 from betahat.formula.tree import Call, Term, Variable
 
@@ -89,8 +90,13 @@ class _Expansion:
             return _Sum({self.term(step.variable): None})
         if token.kind == ".":
             self.spend(len(self.dot), len(self.dot), token)
-            return _Sum(dict.fromkeys(map(self.term, self.dot)), dotted=True)
+            return _Sum(self.dot_terms.copy(), dotted=True)
         return _Sum({}, bool(step.number), token) if token.kind == "number" else _Sum({})
+
+    @cached_property
+    def dot_terms(self) -> _Terms:
+        """Made at the first ".", which is where its columns take their place in the order of variables."""
+        return dict.fromkeys(map(self.term, self.dot))
 
     def term(self, variable: Variable) -> frozenset[int]:
         return frozenset((self.numbers.setdefault(variable, len(self.numbers)),))
@@ -155,7 +161,11 @@ class _Expansion:
         result: _Terms = {}
         for term in left:
             self.spend(len(right), size + len(term) * len(right), operator)
-            result |= dict.fromkeys(map(term.union, right))
+            for other in right:
+                if len(both := term | other) > MAX_ORDER:
+                    problem = f"An interaction passes the limit of {MAX_ORDER} variables."
+                    raise self.cursor.past_limit(operator, problem, "For a long product use I(a * b * ...).")
+                result[both] = None
             if len(result) > MAX_TERMS:
                 raise too_many_terms(self.cursor, operator)
         return result
