@@ -1,1 +1,1 @@
-"""Oracles and data for the tests. Nothing here imports betahat."""
+"""Oracles, data and comparisons for the tests."""
