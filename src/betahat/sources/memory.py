@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,10 +24,14 @@ class Names:
         self._positions = {name: position for position, name in enumerate(names)}
         self.distinct = tuple(self._positions)
 
+    def unrepeated(self) -> list[str]:
+        """The names that stand for one column each."""
+        return [name for name, count in Counter(self._all).items() if count == 1]
+
     def position(self, name: str, where: str = "The data") -> int:
         """The position of the one column with this name."""
         if name not in self._positions:
-            raise DataError(f"{where} has no column {name!r}. {suggest(name, self.distinct)}")
+            raise DataError(f"{where} has no column {name!r}. {suggest(name, filter(None, self.distinct))}")
         if len(self.distinct) < len(self._all) and (count := self._all.count(name)) > 1:
             raise DataError(f"{where} has {count} columns named {name!r}. Rename or remove all but one.")
         return self._positions[name]

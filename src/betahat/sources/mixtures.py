@@ -12,7 +12,7 @@ from betahat.errors import DataError, counted
 from betahat.sources.base import Batch, Labels
 from betahat.sources.spelling import MISSING_VALUE, looks_like_number
 
-_VARIED = 10  # this many different numbers beside a word or two are measurements, however common the words
+VARIED = 10  # this many different numbers beside a word or two are measurements, however common the words
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Sightings:
         if not self.count:
             self.value, self.place = value, place
         self.count += count
-        if len(self.distinct) < _VARIED:
+        if len(self.distinct) < VARIED:
             self.distinct.update(distinct)
 
     def first(self) -> str:
@@ -46,7 +46,7 @@ class Sightings:
 
 def outnumber(values: Sightings, words: Sightings) -> bool:
     """Whether a column with these cells is one of values with some odd words, and not one of categories."""
-    return values.count > words.count or (len(values.distinct) >= _VARIED and len(words.distinct) <= 2)
+    return values.count > words.count or (len(values.distinct) >= VARIED and len(words.distinct) <= 2)
 
 
 def quoted(value: str) -> str:
@@ -78,7 +78,7 @@ def refuse_numbers_as_text(name: str, batches: Iterable[Batch]) -> None:
             if chosen.any():
                 rows = np.flatnonzero(np.append(chosen, False)[labels.codes])
                 value = labels.levels[labels.codes[rows[0]]]
-                sightings.add(len(rows), value, batch.place(int(rows[0])), labels.levels[chosen][:_VARIED])
+                sightings.add(len(rows), value, batch.place(int(rows[0])), labels.levels[chosen][:VARIED])
     if not outnumber(numbers, words):
         return
     if odd := (words if words.count else gaps if gaps.count else None):

@@ -2,23 +2,63 @@
 
 from __future__ import annotations
 
-import os
-
-import polars as pl
-
-from betahat.errors import DataError, RequestError
+from betahat.errors import DataError, RequestError, listing
 from betahat.sources.base import Source
 from betahat.sources.file import File
-from betahat.sources.streams import LazySource
+from betahat.sources.files.cells import CellTable
+from betahat.sources.files.delimited import DelimitedTable
+from betahat.sources.files.json_lines import JsonTable
+from betahat.sources.files.locations import Format, Location, locate
+from betahat.sources.files.statistical import StatisticalTable
+from betahat.sources.files.typed import ColumnarTable, TypedFiles, TypedTable
+from betahat.sources.files.untyped import CellSource
+
+_OF_CELLS = ("decimal", "missing", "keep", "dates")
+_OPTIONS: dict[Format, tuple[str, ...]] = {
+    "delimited": ("separator", "encoding", *_OF_CELLS, "header", "footer", "ragged"),
+    "JSON Lines": ("encoding", *_OF_CELLS),
+    "workbook": ("sheet", *_OF_CELLS, "header", "footer"),
+    "Parquet": ("missing",),
+    "Arrow": ("missing",),
+    "Stata": ("encoding", "missing", "codes"),
+    "SPSS": ("encoding", "missing", "codes"),
+    "SAS": ("encoding", "missing"),
+}
 
 
 def file_source(file: File) -> Source:
-    """The source for a clean CSV or Parquet file."""
-    if file.given() or len(file.paths) > 1:
-        raise RequestError("Only one clean CSV or Parquet file, with no options, can be read.")
-    path = os.fspath(file.paths[0])
-    if not os.path.isfile(path):
-        raise DataError(f"There is no file {path!r}.")
-    if path.endswith(".parquet"):
-        return LazySource(pl.scan_parquet(path, glob=False))
-    return LazySource(pl.scan_csv(path, glob=False, null_values="NA", infer_schema_length=None))
+    """The source for all the files that a `File` stands for."""
+    locations = locate(file.paths)
+    for name in file.given():
+        if not any(name in _OPTIONS[location.format] for location in locations):
+            kind = locations[0].format
+            raise RequestError(
+                f"The option {name} does not apply to {kind} files such as {locations[0].name!r}. "
+                f"Leave it out; they take {listing(_OPTIONS[kind], most=12)}."
+            )
+    tables = [_table(location, file) for location in locations]
+    typed = [table for table in tables if isinstance(table, TypedTable)]
+    untyped = [table for table in tables if isinstance(table, CellTable)]
+    if typed and untyped:
+        one, other = typed[0].location, untyped[0].location
+        raise DataError(
+            f"{one.name!r} is a {one.format} file and {other.name!r} a {other.format} file, which cannot be "
+            "read together. Choose one kind, with a glob such as 'data/*.csv'."
+        )
+    return TypedFiles(typed, file) if typed else CellSource(untyped, file)
+
+
+def _table(location: Location, file: File) -> CellTable | TypedTable:
+    match location.format:
+        case "delimited":
+            return DelimitedTable(location, file)
+        case "JSON Lines":
+            return JsonTable(location, file)
+        case "workbook":
+            from betahat.sources.files.sheets import SheetTable
+
+            return SheetTable(location, file)
+        case "Parquet" | "Arrow":
+            return ColumnarTable(location)
+        case _:
+            return StatisticalTable(location, file)

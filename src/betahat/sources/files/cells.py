@@ -1,0 +1,96 @@
+"""Files whose cells declare no type: what each format hands to the code that interprets them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from betahat.core.arrays import Indices
+from betahat.sources.file import File
+from betahat.sources.files.locations import Location
+from betahat.sources.memory import Names
+from betahat.sources.streams import Places
+
+
+class Cells(NamedTuple):
+    """A stretch of a column. Each row has text, a number that its format already read, or neither."""
+
+    text: pl.Series | None
+    numbers: pl.Series | None = None
+
+    def take(self, rows: Indices) -> Cells:
+        """Some of the rows."""
+        return Cells(*(None if part is None else part.gather(rows) for part in self))
+
+    def as_text(self) -> pl.Series:
+        """Every cell as text."""
+        if self.numbers is None:
+            assert self.text is not None
+            return self.text
+        spelled = self.numbers.cast(pl.String).str.strip_suffix(".0")
+        return spelled if self.text is None else self.text.zip_with(self.text.is_not_null(), spelled)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one file."""
+
+    cells: dict[str, Cells]
+    places: Places
+    done: float  # the share of the file read
+
+
+class Plain(NamedTuple):
+    """A column that is expected to hold plain numbers, which a format's own parser may try first."""
+
+    whole: bool
+    gap: str | None  # its spelling of missing
+
+
+Task: TypeAlias = Callable[[], Block]
+
+
+class CellTable(ABC):
+    """One file. It keeps none of its rows when pickled."""
+
+    names: Names
+    separator: str | None = None
+
+    def __init__(self, location: Location, options: File) -> None:
+        self.location, self.options = location, options
+
+    @property
+    def title(self) -> str:
+        """The table's name at the start of a sentence."""
+        return self.location.title
+
+    def position(self, name: str) -> int:
+        """Where a column stands, or the reason why it cannot be read."""
+        return self.names.position(name, self.title)
+
+    def notes(self) -> list[str]:
+        """Choices made for the table as a whole."""
+        return []
+
+    def head(self, rows: int) -> Block:
+        """Up to so many of the first rows, of every column that can be read."""
+        with closing(self.tasks(self.usable(), {}, brief=True)) as tasks:
+            block = next(tasks)()
+        first = np.arange(min(rows, len(block.places)))
+        return Block(
+            {name: cells.take(first) for name, cells in block.cells.items()}, block.places, block.done
+        )
+
+    def usable(self) -> list[str]:
+        """The columns that can be read."""
+        return [name for name in self.names.unrepeated() if name]
+
+    @abstractmethod
+    def tasks(self, names: Sequence[str], plain: Mapping[str, Plain], brief: bool = False) -> Generator[Task]:
+        """The work of reading each block in turn, for any thread. A `brief` read only looks at the first."""

@@ -1,0 +1,104 @@
+"""JSON Lines: one object to a line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.errors import DataError
+from betahat.sources.columns import Unusable
+from betahat.sources.file import File
+from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
+from betahat.sources.files.locations import Location
+from betahat.sources.files.numbers import blank
+from betahat.sources.files.text import Lines, read_lines
+from betahat.sources.memory import Names, unusable
+from betahat.sources.mixtures import quoted
+from betahat.sources.streams import POLARS_ERRORS, Places
+
+
+class JsonTable(CellTable):
+    """The columns are the keys of the first block. A line without one of them has a missing value there."""
+
+    def __init__(self, location: Location, options: File) -> None:
+        super().__init__(location, options)
+        keys: dict[str, None] = {}
+        self._nested: set[str] = set()
+        with closing(read_lines(location, options.encoding, 1)) as blocks:
+            for record in self._objects(next(blocks), 1):
+                keys |= dict.fromkeys(record)
+                self._nested.update(key for key, value in record.items() if isinstance(value, list | dict))
+        self.names = Names(list(keys))
+
+    def usable(self) -> list[str]:
+        return [name for name in self.names.distinct if name not in self._nested]
+
+    def position(self, name: str) -> int:
+        if name in self._nested:
+            raise unusable(name, Unusable("lists or objects"))
+        return super().position(name)
+
+    def tasks(self, names: Sequence[str], plain: Mapping[str, Plain], brief: bool = False) -> Generator[Task]:
+        for name in names:
+            self.position(name)
+        first = 1
+        for lines in read_lines(self.location, self.options.encoding, 1 if brief else 4):
+            count = lines.data.count(b"\n") - 1
+            yield partial(self._block, lines, range(first, first + count), names)
+            first += count
+
+    def _block(self, lines: Lines, numbers: range, names: Sequence[str]) -> Block:
+        try:
+            cells, rows = self._parse(lines.data, names)
+        except POLARS_ERRORS:
+            # Python's reader names the line at fault, and takes the NaN and Infinity that Python writes.
+            again = (
+                json.dumps({name: row.get(name) for name in names})
+                for row in self._objects(lines, numbers[0])
+            )
+            try:
+                cells, rows = self._parse("\n".join(again).encode(), names)
+            except POLARS_ERRORS as error:
+                raise self.location.damaged(error) from error
+        if rows == len(numbers):
+            return Block(cells, Places(numbers, self.location.label), lines.done)
+        filled = np.flatnonzero([bool(line.strip()) for line in lines.data.split(b"\n")[1:]])
+        return Block(cells, Places(filled + numbers[0], self.location.label), lines.done)
+
+    def _parse(self, data: bytes, names: Sequence[str]) -> tuple[dict[str, Cells], int]:
+        if not data.strip():
+            return {name: Cells(pl.Series([], dtype=pl.String)) for name in names}, 0
+        text = pl.read_ndjson(data, schema=dict.fromkeys(names or [""], pl.String))
+        if self.options.decimal != ",":
+            return {name: Cells(text.get_column(name)) for name in names}, len(text)
+        # The decimal mark is that of numbers in quotes. JSON's own always have a point.
+        real = pl.read_ndjson(data, schema=dict.fromkeys(text.columns, pl.Float64), ignore_errors=True)
+        pairs = zip(names, text, real, strict=False)
+        return {name: Cells(blank(a, b.is_not_null()), b) for name, a, b in pairs}, len(text)
+
+    def _objects(self, lines: Lines, first: int) -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(lines.data.split(b"\n")[1:], first):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line, parse_constant=str)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                cut = lines.unfinished and lines.data.endswith(line + b"\n") and line.startswith(b"{")
+                remedy = (
+                    "The file seems to be cut off: copy it again"
+                    if cut
+                    else "Write one whole object to a line"
+                )
+                raise DataError(
+                    f"{self.title} has no JSON object in row {number:,}: "
+                    f"{quoted(line[:200].decode(errors='replace'))}.\n{remedy}."
+                )
+            yield record

@@ -1,0 +1,112 @@
+"""Where the table lies among a sheet's rows: below any titles, and above any notes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from statistics import median_high
+from typing import NamedTuple
+
+from betahat.errors import DataError
+from betahat.sources.file import File, option
+from betahat.sources.mixtures import quoted
+from betahat.sources.spelling import MISSING_VALUE, looks_like_number
+
+SAMPLE_ROWS = 200
+_MOST_TITLES = 30
+_TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)\s*:?"
+
+
+class Row(NamedTuple):
+    """A row that holds something, and its number as a spreadsheet shows it."""
+
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that are not empty."""
+        return [cell for cell in self.cells if cell]
+
+
+def find_header(rows: Sequence[Row], options: File, title: str) -> Row:
+    """The row of column names among a table's first rows. Without one, columns are numbered."""
+    if not rows:
+        raise DataError(f"{title} is empty. Check the step that wrote it.")
+    if options.header == 0:
+        return Row(0, [f"column_{position + 1}" for position in range(len(rows[0].cells))])
+    if options.header is None:
+        header = _likely_header(rows)
+    elif not (header := next((row for row in rows if row.number == options.header), Row(0, []))).cells:
+        raise DataError(f"{title} has nothing in row {options.header:,}. Give header the row with the names.")
+    names = [unicodedata.normalize("NFC", " ".join(re.split(r"\s*[\r\n]\s*", cell))) for cell in header.cells]
+    return Row(header.number, [re.sub(r"^# +(?=\w)", "", names[0]), *names[1:]])  # as numpy.savetxt writes it
+
+
+def _likely_header(rows: Sequence[Row]) -> Row:
+    typical = median_high(len(row.filled) for row in rows[len(rows) // 2 :])
+    # The first cell of a header is often empty, above the names of the rows.
+    wide = (at for at, row in enumerate(rows) if 2 * (len(row.filled) + _has_corner(row)) > typical)
+    start = next(wide)
+    header = rows[start]
+    for above, row in zip(rows[start:], rows[start + 1 : start + _MOST_TITLES], strict=False):
+        if any(map(_is_value, row.filled)):
+            if len(row.filled) >= max(typical, 3) and not row.cells[0].startswith("#"):
+                break
+        elif _replaces(row, header, after_gap=row.number > above.number + 1):
+            header = row
+    return header
+
+
+def _has_corner(row: Row) -> bool:
+    return len(row.cells) == 2 and not row.cells[0]
+
+
+def _replaces(row: Row, header: Row, after_gap: bool) -> bool:
+    """Whether a row of words is a better header than the one above it."""
+    if len(set(row.filled)) > len(set(header.filled)) + (not header.cells[0] and bool(row.cells[0])):
+        return True
+    if header.cells[0].startswith("# "):
+        return len(row.filled) > 1 or len(header.filled) == 1
+    # "Source,Survey" above a gap. A second table under the same names is no reason to skip the first.
+    return (
+        after_gap
+        and len(header.filled) <= min(2, len(row.filled))
+        and not set(row.filled) & set(header.filled)
+    )
+
+
+def _is_value(cell: str) -> bool:
+    word = cell.lower()
+    return word in MISSING_VALUE or word in ("true", "false") or looks_like_number(cell) or _is_date(cell)
+
+
+def _is_date(cell: str) -> bool:
+    return re.match(r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]", cell) is not None
+
+
+def count_footer(rows: Sequence[Row], options: File, title: str) -> int:
+    """How many of a table's last rows are not data."""
+    if options.footer is not None:
+        if options.footer > len(rows):
+            raise DataError(f"{title} does not end with {options.footer:,} rows to leave out. Lower footer.")
+        return options.footer
+    end = len(rows)
+    for at in range(len(rows) - 1, 0, -1):
+        if len(rows[at].filled) > 1 or _is_value(rows[at].filled[0]):
+            break
+        if rows[at].number > rows[at - 1].number + 1 and len(rows[at - 1].filled) > 1:
+            end = at  # lone sentences below a gap are footnotes
+    if end > 1:
+        _refuse_total(rows[end - 1], rows[: end - 1], title)
+    return len(rows) - end
+
+
+def _refuse_total(last: Row, others: Sequence[Row], title: str) -> None:
+    label = last.filled[0]
+    if re.fullmatch(_TOTAL, label, re.IGNORECASE) and not any(label in row.cells for row in others):
+        raise DataError(
+            f"{title} ends with {quoted(label)} in row {last.number:,}, which looks like a summary of the "
+            f"rows above.\nPass {option('footer', 1)} to leave it out, or 0 to keep it as data."
+        )

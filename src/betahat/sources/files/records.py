@@ -1,0 +1,166 @@
+"""Where the rows of delimited text end, and how many cells each has.
+
+Polars pads short rows, and overlooks long ones when only some columns are read, so they are counted here.
+Each kind of byte becomes a bit string; a running XOR of the quotation marks shows what lies inside quotes
+(Langdale and Lemire, "Parsing gigabytes of JSON per second", 2019).
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.arrays import Flags, Indices
+
+Bits: TypeAlias = NDArray[np.uint64]
+
+_LF, _CR, _QUOTE = b'\n\r"'
+_QUOTED = rb'"(?:[^"]++|"")*+'
+
+
+@dataclass(frozen=True)
+class Records:
+    """Row i is ``data[ends[i] + 1 : ends[i + 1]]``, and has ``widths[i]`` cells."""
+
+    data: bytes
+    separator: bytes
+    ends: Indices
+    widths: Indices
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    @property
+    def unclosed(self) -> bytes:
+        """What follows the last row: the start of one whose quotes are still open."""
+        return self.data[self.ends[-1] + 1 :]
+
+    def cells(self, row: int) -> list[str]:
+        """One row's cells, without quotes and surrounding spaces."""
+        line = self.data[self.ends[row] + 1 : self.ends[row + 1]]
+        if _QUOTE in line:
+            mark = re.escape(self.separator)
+            found = re.findall(rb'(%b"|[^%b]*)\r?%b' % (_QUOTED, mark, mark), line + self.separator)
+            parts = [cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell for cell in found]
+        else:
+            parts = line.split(self.separator)
+        return [part.decode(errors="replace").strip() for part in parts]
+
+    def filled(self) -> Flags:
+        """Which rows hold anything. A lone "" counts: it is how a table of one column writes a gap."""
+        filler = b' \t\r\n"' + self.separator
+        is_filler = np.zeros(256, np.bool_)
+        is_filler[list(filler)] = True
+        buffer = np.frombuffer(self.data, np.uint8)
+        rows = np.flatnonzero(is_filler[buffer[self.ends[:-1] + 1]])
+        for step in range(2, 10):
+            rows = rows[is_filler[buffer[np.minimum(self.ends[rows] + step, self.ends[rows + 1])]]]
+        filled = np.ones(len(self), np.bool_)
+        for row in rows.tolist():
+            line = self.data[self.ends[row] + 1 : self.ends[row + 1]]
+            filled[row] = bool(line.strip(filler)) or line.strip() == b'""'
+        return filled
+
+    def only(self, kept: Flags) -> bytes:
+        """The text of some rows, after a line feed."""
+        edges = self.ends[np.flatnonzero(np.diff(kept, prepend=False, append=False))] + 1
+        if len(edges) == 2 and edges[0] == 1 and edges[1] == len(self.data):
+            return self.data
+        view = memoryview(self.data)
+        return b"".join([b"\n", *(view[start:stop] for start, stop in edges.reshape(-1, 2).tolist())])
+
+
+def split_records(data: bytes, separator: bytes) -> Records:
+    """Find the rows in whole lines that follow a line feed. Unusual quoting is rewritten in the usual way."""
+    if separator == b" ":
+        data = _single_spaced(data)
+    records, regular = _scan(data, separator)
+    return records if regular else _scan(_requoted(data, separator), separator)[0]
+
+
+def _scan(data: bytes, separator: bytes) -> tuple[Records, bool]:
+    buffer = np.frombuffer(data, np.uint8)
+    marks = _bits(buffer == separator[0])
+    is_feed = buffer == _LF
+    ends = np.flatnonzero(is_feed)
+    regular = True
+    if _QUOTE in data or _CR in data:
+        feeds, returns = _bits(is_feed), _bits(buffer == _CR)
+        lone_returns = returns & ~_before(feeds)
+        if _QUOTE in data:
+            quotes = _bits(buffer == _QUOTE)
+            inside = _running_xor(quotes)
+            edges = marks | feeds | returns | quotes
+            regular = not (quotes & ((inside & ~_after(edges)) | (~inside & ~_before(edges)))).any()
+            marks &= ~inside
+            lone_returns &= ~inside
+            ends = ends[_from(inside, ends) & 1 == 0]
+        if lone_returns.any():
+            flags = np.unpackbits(lone_returns.view(np.uint8), count=len(buffer), bitorder="little")
+            return _scan(np.where(flags, np.uint8(_LF), buffer).tobytes(), separator)
+    before = np.cumsum(np.bitwise_count(marks), dtype=np.int64)[ends >> 6] - np.bitwise_count(
+        _from(marks, ends)
+    )
+    return Records(data, separator, ends, np.diff(before) + 1), regular
+
+
+def _bits(flags: Flags) -> Bits:
+    words = np.zeros(len(flags) // 64 + 1, "<u8")
+    packed = np.packbits(flags, bitorder="little")
+    words.view(np.uint8)[: len(packed)] = packed
+    return words
+
+
+def _from(bits: Bits, positions: Indices) -> Bits:
+    """For each position, its own bit and the later ones of its word."""
+    return bits.take(positions >> 6) >> (positions & 63).view(np.uint64)
+
+
+def _after(bits: Bits) -> Bits:
+    """The positions just after those that are set."""
+    moved = bits << np.uint64(1)
+    moved[1:] |= bits[:-1] >> np.uint64(63)
+    return moved
+
+
+def _before(bits: Bits) -> Bits:
+    """The positions just before those that are set."""
+    moved = bits >> np.uint64(1)
+    moved[:-1] |= bits[1:] << np.uint64(63)
+    return moved
+
+
+def _running_xor(bits: Bits) -> Bits:
+    running = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        running ^= running << np.uint64(shift)
+    running[1:] ^= -np.bitwise_xor.accumulate(running[:-1] >> np.uint64(63))
+    return running
+
+
+def _requoted(data: bytes, separator: bytes) -> bytes:
+    """Drop spaces round quoted cells, and quote cells such as `5" pipe` whose marks are part of the text."""
+    edge = re.escape(separator) + rb"\r\n"
+    gap = b"" if separator == b" " else b" *+"
+    quoted = rb'%b(%b")%b(?=[%b])' % (gap, _QUOTED, gap, edge)
+    still_open = rb"%b(%b\Z)" % (gap, _QUOTED)
+    stray = rb'[^%b"]*+"[^%b]*' % (edge, edge)
+    return re.sub(
+        rb"(?<=[%b])(?:%b|%b|%b)" % (edge, quoted, still_open, stray),
+        lambda found: found[1] or found[2] or b'"%b"' % found[0].replace(b'"', b'""'),
+        data,
+    )
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """Columns lined up with spaces, as cells with one space between them."""
+    if b"  " in data or b"\t" in data:
+        if _QUOTE in data:
+            data = re.sub(rb'("[^"\n]*")|[ \t]+', lambda found: found[1] or b" ", data)
+        else:
+            data = re.sub(rb"[ \t]+", b" ", data)
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").replace(b" \r", b"\r")

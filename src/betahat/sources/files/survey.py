@@ -1,0 +1,138 @@
+"""A tally of what a column's cells look like."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from betahat.sources.file import File
+from betahat.sources.files.cells import Cells
+from betahat.sources.files.dates import ORDERS, Dates, iso_moments
+from betahat.sources.files.numbers import CODE, is_number, units
+from betahat.sources.files.reading import tidied, without_sentinels
+from betahat.sources.mixtures import VARIED, Sightings
+from betahat.sources.streams import Places
+
+_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+
+class Survey:
+    """Counts cells by sort, and keeps the first of each. Gaps count nowhere."""
+
+    def __init__(self, options: File) -> None:
+        self._options = options
+        self.numbers, self.not_numbers = Sightings(), Sightings()
+        self.dates, self.not_dates = Sightings(), Sightings()
+        self.booleans = 0
+        self.shows = {".": Sightings(), ",": Sightings()}  # numbers only with this decimal mark
+        self.either = {".": Sightings(), ",": Sightings()}  # 1.234 and 1,234, by the mark they hold
+        self.units: dict[str, Sightings] = defaultdict(Sightings)
+        self.bare = Sightings()  # numbers other than zero, written with no unit
+        self.rules_out = {order: Sightings() for order in ORDERS}
+        self.doubtful, self.short_years = Sightings(), Sightings()  # dates whose order matters; 2-digit years
+        self.plain = self.whole = True  # polars' parser reads every number; as an integer
+        self.codes = self.long = False  # a number starts with a zero; has more digits than float64
+        self.gap: str | None = None  # the first spelling of missing
+
+    def add(self, cells: Cells, places: Places) -> None:
+        """Count more rows."""
+        self._places = places
+        if cells.numbers is not None:
+            given = without_sentinels(cells.numbers, self._options)
+            self._count(_numbered(Cells(None, given).as_text()), self.numbers, self.not_dates)
+            self.whole &= not given.count()
+        if cells.text is None:
+            return
+        text = tidied(cells.text, self._options)
+        if self.gap is None and text.null_count() > cells.text.null_count():
+            self.gap = cells.text.filter(text.is_null()).drop_nulls()[0]
+        rows = _numbered(text)
+        numbers = rows["cell"].cast(pl.Float64, strict=False)
+        kept = without_sentinels(numbers, self._options).is_not_null()
+        self.plain &= cells.text.cast(pl.Float64, strict=False).count() >= numbers.count()
+        self._add_plain(rows.filter(kept), numbers.filter(kept))
+        self._add_written(rows.filter(numbers.is_null()))
+
+    def _add_plain(self, rows: pl.DataFrame, numbers: pl.Series) -> None:
+        if not len(rows):
+            return
+        cells = rows["cell"]
+        self._count(rows, self.numbers, self.not_dates)
+        self._count(rows.filter(numbers != 0), self.bare)
+        self._add_codes(cells)
+        self.whole &= not cells.cast(pl.Int64, strict=False).has_nulls()
+        either = cells.str.contains(_THOUSANDS)
+        self._count(rows.filter(either), self.either["."])
+        self._count(rows.filter(cells.str.contains(".", literal=True) & ~either), self.shows["."])
+
+    def _add_codes(self, cells: pl.Series) -> None:
+        codes = cells.filter(cells.str.contains(CODE))
+        self.codes |= codes.str.starts_with("0").any()
+        self.long |= len(codes) > 0
+
+    def _add_written(self, rows: pl.DataFrame) -> None:
+        if not len(rows):
+            return
+        cells = rows["cell"]
+        self.booleans += int(cells.str.to_lowercase().is_in(["true", "false"]).sum())
+        if not cells.str.contains("[0-9]").any():
+            self._count(rows, self.not_numbers, self.not_dates)
+            return
+        point, comma = is_number(cells, "."), is_number(cells, ",")
+        self._count(rows.filter(~point & ~comma), self.not_numbers)
+        if (point | comma).any():
+            self._add_marked(rows.with_columns(point=point, comma=comma).filter(point | comma))
+        self._add_dates(rows.filter(~point & ~comma))
+
+    def _add_marked(self, rows: pl.DataFrame) -> None:
+        cells, point, comma = rows["cell"], rows["point"], rows["comma"]
+        self.plain = self.whole = False
+        self._count(rows, self.numbers, self.not_dates)
+        self._add_codes(cells)
+        unit = units(cells)
+        for name in unit.drop_nulls().unique(maintain_order=True):
+            self._count(rows.filter(unit == name), self.units[name])
+        self._count(rows.filter(unit.is_null() & cells.str.contains("[1-9]")), self.bare)
+        comma = comma & ~(point & cells.str.contains(r"^[-(]?[$£][^.]*,"))  # nobody reads $1,234 as $1.23
+        self._count(rows.filter(point & ~comma), self.shows["."])
+        self._count(rows.filter(comma & ~point), self.shows[","])
+        for mark, sightings in self.either.items():
+            self._count(rows.filter(point & comma & cells.str.contains(f"[0-9][{mark}][0-9]")), sightings)
+
+    def _add_dates(self, rows: pl.DataFrame) -> None:
+        if not len(rows):
+            return
+        usual = iso_moments(rows["cell"]).is_not_null()
+        self._count(rows.filter(usual), self.dates)
+        rows = rows.filter(~usual)
+        if not len(rows):
+            return
+        dates = Dates(rows["cell"])
+        asked = self._options.dates
+        fits = {
+            order: ~np.isnat(dates.moments(order)) if order == asked else dates.could_be(order)
+            for order in ORDERS
+        }
+        some = np.any(list(fits.values()), axis=0)
+        self._count(rows.filter(some), self.dates)
+        self._count(rows.filter(~some), self.not_dates)
+        self._count(rows.filter(some & dates.doubtful), self.doubtful)
+        self._count(rows.filter(some & dates.short), self.short_years)
+        for order in ORDERS:
+            self._count(rows.filter(some & ~fits[order]), self.rules_out[order])
+
+    def _count(self, rows: pl.DataFrame, *sorts: Sightings) -> None:
+        if not len(rows):
+            return
+        row, cell = rows.row(0)[:2]
+        for sightings in sorts:
+            distinct = rows["cell"].unique().head(VARIED) if len(sightings.distinct) < VARIED else ()
+            sightings.add(len(rows), cell, self._places.name(row), distinct)
+
+
+def _numbered(cells: pl.Series) -> pl.DataFrame:
+    """The cells that are not null, each with its row."""
+    present = cells.is_not_null()
+    return pl.DataFrame({"row": present.arg_true(), "cell": cells.filter(present)})

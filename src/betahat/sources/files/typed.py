@@ -1,0 +1,129 @@
+"""The source for files that declare their columns' types."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from betahat.errors import DataError
+from betahat.sources.columns import Unusable
+from betahat.sources.file import File
+from betahat.sources.files.locations import Location
+from betahat.sources.files.numbers import blank
+from betahat.sources.files.reading import without_sentinels
+from betahat.sources.memory import Names, unusable
+from betahat.sources.polars_columns import polars_field
+from betahat.sources.streams import POLARS_ERRORS, Piece, TypedSource, query_pieces
+
+
+class TypedTable(ABC):
+    """One file. It keeps none of its rows."""
+
+    location: Location
+    names: Names
+    size: int | None
+
+    @abstractmethod
+    def dtype(self, name: str) -> pl.DataType:
+        """The type of one of its columns."""
+
+    @abstractmethod
+    def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+        """The named columns, from the first row to the last, or to about the `limit`."""
+
+
+class ColumnarTable(TypedTable):
+    """Parquet and Arrow."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        try:
+            query = self._query()
+            self._schema = query.collect_schema()
+            self.size = query.select(pl.len()).collect().item()
+        except POLARS_ERRORS as error:
+            raise location.damaged(error) from error
+        # Pandas stores an index that has no name under a name of its own making.
+        self.names = Names([name for name in self._schema if not name.startswith("__index_level_")])
+
+    def dtype(self, name: str) -> pl.DataType:
+        return self._schema[name]
+
+    def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+        try:
+            yield from query_pieces(self._query(), names, limit, self.location.label)
+        except POLARS_ERRORS as error:
+            raise self.location.damaged(error) from error
+
+    def _query(self) -> pl.LazyFrame:
+        location = self.location
+        with location.open() as (contents, _):
+            is_stream = contents.read(4) == b"\xff\xff\xff\xff"
+        if is_stream:  # this variant of Arrow has no index of its batches, and polars reads it whole
+            return pl.read_ipc_stream(location.path).lazy()
+        scan = pl.scan_parquet if location.format == "Parquet" else pl.scan_ipc
+        return scan(location.path, glob=False, hive_partitioning=location.partitioned)
+
+
+class TypedFiles(TypedSource):
+    """Tables end to end, with columns matched by name."""
+
+    def __init__(self, tables: Sequence[TypedTable], options: File) -> None:
+        super().__init__()
+        self._tables, self._options = tables, options
+        self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct))
+        sizes = [table.size for table in tables if table.size is not None]
+        self.size = sum(sizes) if len(sizes) == len(tables) else None
+
+    def dtype(self, name: str) -> pl.DataType:
+        for table in self._tables:
+            table.names.position(name, table.location.title)
+        found = {table.dtype(name): table.location.name for table in reversed(self._tables)}
+        found.pop(pl.Null(), None)
+        if len(found) <= 1:
+            return next(iter(found), pl.Null())
+        try:
+            fields = {dtype: polars_field(dtype) for dtype in found}
+        except Unusable as cause:
+            raise unusable(name, cause) from None
+        sorts = {(field.kind, field.duration): dtype for dtype, field in fields.items()}
+        if len(sorts) > 1:
+            one, other = list(sorts.values())[:2]
+            raise DataError(
+                f"Column {name!r} holds {one} in {found[one]!r}, but {other} in {found[other]!r}. "
+                "Save it with one type, or read the files apart."
+            )
+        return _widest(list(found))
+
+    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+        dtypes = {name: self.dtype(name) for name in names}
+        for table in self._tables[:1] if limit else self._tables:
+            for piece in table.pieces(names, limit):
+                columns = {name: self._cleared(piece.columns[name].cast(dtypes[name])) for name in names}
+                yield replace(piece, columns=columns)
+
+    def _cleared(self, values: pl.Series) -> pl.Series:
+        """The values, without those that `missing` names."""
+        if not self._options.missing_cells:
+            return values
+        if values.dtype.is_numeric():
+            return without_sentinels(values, self._options)
+        return blank(values, values.cast(pl.String, strict=False).is_in(list(self._options.missing_cells)))
+
+
+def _widest(dtypes: Sequence[Any]) -> pl.DataType:
+    """One type for the values of several that are of one kind."""
+    field = polars_field(dtypes[0])
+    if field.kind == "text":
+        return pl.String() if pl.String in dtypes else pl.Categorical()
+    if field.kind == "date":
+        return pl.Datetime("us")
+    if field.duration:
+        return pl.Duration("us")
+    if all(dtype.is_integer() for dtype in dtypes):
+        return pl.Int128() if {pl.UInt64, pl.Int128} & {dtype.base_type() for dtype in dtypes} else pl.Int64()
+    return pl.Float64()

@@ -1,0 +1,195 @@
+"""The source for text files and workbooks, whose columns have to be told from their cells.
+
+A column is judged by its first rows. Every later cell is checked against that belief as it is converted;
+one that does not fit leads to a survey of the whole column, and so to a refusal or a new start.
+"""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from betahat.errors import DataError, counted, listing
+from betahat.sources.base import Batch, Field, Labels, Reread, Source
+from betahat.sources.columns import Unusable
+from betahat.sources.file import File, option
+from betahat.sources.files.cells import Block, CellTable, Plain, Task
+from betahat.sources.files.reading import Misfit, Reading, levels, values
+from betahat.sources.files.survey import Survey
+from betahat.sources.files.verdict import Setting, shown_mark, shown_order, verdict
+from betahat.sources.labels import merged, through
+from betahat.sources.memory import unusable
+from betahat.sources.mixtures import quoted
+from betahat.sources.spelling import MISSING_TEXT
+from betahat.sources.streams import Piece, PieceBatch, regrouped
+
+T = TypeVar("T")
+
+_HEAD_ROWS = 2000
+_NEIGHBOURS = 50
+_READERS = min(max(os.cpu_count() or 1, 2), 6)  # each holds a few blocks, and polars has threads of its own
+_AS_LABELS = "\0"  # marks the key of a column's labels, which may differ in type from its numbers
+
+
+class CellSource(Source):
+    """Tables end to end, with columns matched by name."""
+
+    def __init__(self, tables: Sequence[CellTable], options: File) -> None:
+        self._tables, self._options = tables, options
+        self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
+        self._readings: dict[str, Reading] = {}
+        self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key not in ("_head", "_neighbours")}
+
+    def field(self, name: str, *, as_labels: bool = False) -> Field:
+        reading = self._reading(name)
+        if reading.refusal and not as_labels:
+            raise DataError(reading.refusal)
+        return Field("text" if as_labels and reading.levels == "text" else reading.kind)
+
+    def notes(self, name: str) -> list[str]:
+        notes = [*self._tables[0].notes(), *self._reading(name).notes]
+        passes = [sum(batches.values(), Counter[str]()) for batches in self._gaps.get(name, {}).values()]
+        if gaps := max(passes, key=Counter.total, default=None):
+            notes.append(
+                f"{name!r} has {listing(map(quoted, gaps))} in {counted(gaps.total(), 'row')}, "
+                f"read as missing. If that is a real value, pass {option('keep', next(iter(gaps)))}."
+            )
+        return notes
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        readings = {name: self._reading(name) for name in (*numbers, *labels)}
+        for name in numbers:
+            if self.field(name).kind == "text":
+                raise unusable(name, Unusable("text"))
+        plain = {name: kind for name in numbers if name not in labels and (kind := readings[name].plain)}
+        texts = {name for name in labels if readings[name].kind == "text" or readings[name].levels == "text"}
+        tidy = {name: partial(self._tidy, name, rows) for name in texts}
+        convert = partial(self._convert, numbers, labels, readings)
+        try:
+            with closing(self._read(list(readings), plain, convert)) as pieces:
+                for run, start in regrouped(pieces, rows):
+                    yield _CellBatch(run, start, tidy)
+        except Misfit as misfit:
+            name = misfit.args[0]
+            if readings[name].final:
+                raise DataError(f"Column {name!r} has changed since it was first read. Fit again.") from None
+            self._settle(name)
+            if name in numbers:
+                self.field(name)
+            raise Reread(name) from None
+
+    def _convert(
+        self, numbers: Sequence[str], labels: Sequence[str], readings: Mapping[str, Reading], block: Block
+    ) -> Piece:
+        columns = {}
+        for names, prefix, convert in ((numbers, "", values), (labels, _AS_LABELS, levels)):
+            for name in names:
+                try:
+                    columns[prefix + name] = convert(block.cells[name], readings[name], self._options)
+                except Misfit:
+                    raise Misfit(name) from None
+        return Piece(columns, block.places, block.done)
+
+    def _tidy(self, name: str, rows: int, start: int, found: Labels) -> Labels:
+        """Trim a batch's levels, and count the rows that a word such as NA makes missing."""
+        names = [unicodedata.normalize("NFC", level.strip()) for level in found.levels]
+        words = MISSING_TEXT - {"", *self._options.kept_cells, *self._options.missing_cells}
+        gaps: Counter[str] = Counter()
+        if not words.isdisjoint(names):
+            counts = np.bincount(found.codes + 1)[1:].tolist()
+            for level, count in zip(names, counts, strict=True):
+                if level in words:
+                    gaps[level] += count
+            self._gaps.setdefault(name, {}).setdefault(rows, {})[start] = gaps
+        absent = {"", *words, *self._options.missing_cells}
+        return through(found.codes, merged([None if level in absent else level for level in names]))
+
+    def _read(
+        self, names: Sequence[str], plain: Mapping[str, Plain], finish: Callable[[Block], T]
+    ) -> Generator[T]:
+        """Every block in order, read and finished a few blocks ahead on other threads."""
+        total, before = sum(table.location.stamp[0] for table in self._tables), 0
+
+        def run(task: Task, before: int, size: int) -> T:
+            block = task()
+            return finish(replace(block, done=(before + block.done * size) / total))
+
+        pending: deque[Future[T]] = deque()
+        pool = ThreadPoolExecutor(_READERS, "betahat-read")
+        try:
+            for table in self._tables:
+                for task in table.tasks(names, plain):
+                    pending.append(pool.submit(run, task, before, table.location.stamp[0]))
+                    if len(pending) > _READERS + 1:
+                        yield pending.popleft().result()
+                before += table.location.stamp[0]
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _reading(self, name: str) -> Reading:
+        if name not in self._readings:
+            for table in self._tables:
+                table.position(name)
+            if reading := verdict(name, self._glance(name), self._setting(), final=False):
+                self._readings[name] = reading
+            else:
+                self._settle(name)
+        return self._readings[name]
+
+    def _settle(self, name: str) -> None:
+        survey = Survey(self._options)
+        for block in self._read([name], {}, lambda block: block):
+            survey.add(block.cells[name], block.places)
+        reading = verdict(name, survey, self._setting(), final=True)
+        assert reading is not None
+        self._readings[name] = reading
+
+    def _glance(self, name: str) -> Survey:
+        survey = Survey(self._options)
+        survey.add(self._head.cells[name], self._head.places)
+        return survey
+
+    @cached_property
+    def _head(self) -> Block:
+        return self._tables[0].head(_HEAD_ROWS)
+
+    @cached_property
+    def _neighbours(self) -> list[Survey]:
+        """The first rows of the columns that might show a decimal mark or the order of dates."""
+        texts = {name: cells.text for name, cells in self._head.cells.items() if cells.text is not None}
+        marked = [name for name, text in texts.items() if text.str.contains("[0-9][-.,/] ?[0-9]").any()]
+        return [self._glance(name) for name in marked[:_NEIGHBOURS]]
+
+    def _setting(self) -> Setting:
+        def shown(read: Callable[[Survey], str | None]) -> set[str]:
+            return {sign for survey in self._neighbours if (sign := read(survey))}
+
+        separators = {table.separator for table in self._tables}
+        separator = ";" if ";" in separators else self._tables[0].separator
+        return Setting(self._options, separator, partial(shown, shown_mark), partial(shown, shown_order))
+
+
+class _CellBatch(PieceBatch):
+    def __init__(
+        self, pieces: Sequence[Piece], start: int, tidy: Mapping[str, Callable[..., Labels]]
+    ) -> None:
+        super().__init__(pieces, start)
+        self._tidy = tidy
+
+    def labels(self, name: str) -> Labels:
+        found = super().labels(_AS_LABELS + name)
+        return self._tidy[name](self.start, found) if name in self._tidy else found

@@ -1,0 +1,170 @@
+"""From a survey of a column to the way it is read, or to the reason why that is not clear."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from betahat.errors import listing
+from betahat.sources.file import File, option
+from betahat.sources.files.cells import Plain
+from betahat.sources.files.dates import CENTURY_TURN, ORDERS
+from betahat.sources.files.reading import Reading
+from betahat.sources.files.survey import Survey
+from betahat.sources.mixtures import Sightings, as_categories, outnumber
+
+_MARKS = {".": "point", ",": "comma"}
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+class _Unclear(Exception):
+    """The cells allow no single reading. The argument finishes the sentence "Column 'x' ..."."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What bears on a column, besides its own cells."""
+
+    options: File
+    separator: str | None
+    marks: Callable[[], set[str]]  # the decimal marks that whole columns of the table show
+    orders: Callable[[], set[str]]  # likewise, the orders of dates
+
+
+def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading | None:
+    """How to read a column. None means that only a survey of all its rows can tell."""
+    try:
+        if survey.numbers.count and outnumber(survey.numbers, survey.not_numbers):
+            _refuse_odd("numbers", survey.not_numbers, name)
+            return _numbers(name, survey, setting, final)
+        if survey.dates.count and outnumber(survey.dates, survey.not_dates):
+            _refuse_odd("dates", survey.not_dates, name)
+            return _dates(name, survey, setting, final)
+    except _Unclear as reason:
+        return Reading("text", final, refusal=f"Column {name!r} {reason}") if final else None
+    if not survey.not_numbers.count:
+        return Reading("number", final) if final else None
+    if survey.booleans == survey.not_numbers.count and not survey.numbers.count:
+        return Reading("boolean", final)
+    return Reading("text", final) if final or not (survey.numbers.count or survey.dates.count) else None
+
+
+def shown_mark(survey: Survey) -> str | None:
+    """The decimal mark that a column of nothing but numbers shows, if it shows one."""
+    marks = [mark for mark, sightings in survey.shows.items() if sightings.count]
+    return marks[0] if len(marks) == 1 and not survey.not_numbers.count else None
+
+
+def shown_order(survey: Survey) -> str | None:
+    """The order that a column of nothing but dates shows, if it shows one."""
+    orders = _possible_orders(survey)
+    return orders[0] if len(orders) == 1 and not survey.not_dates.count else None
+
+
+def _possible_orders(survey: Survey) -> list[str]:
+    return [order for order in ORDERS if not survey.rules_out[order].count]
+
+
+def _refuse_odd(what: str, odd: Sightings, name: str) -> None:
+    if odd.count:
+        shown = odd.value.isprintable() and len(odd.value) <= 60 and '"' not in odd.value
+        remedy = (
+            f"Pass {option('missing', odd.value)} to treat it as missing" if shown else "Correct the cell"
+        )
+        raise _Unclear(f"holds {what}, except {odd.all()}.\n{remedy}, or {as_categories(name)}")
+
+
+def _numbers(name: str, survey: Survey, setting: Setting, final: bool) -> Reading:
+    decimal, marks = _decimal(survey, setting, final)
+    unit = _unit(survey)
+    levels: Literal["whole", "float", "text"] = "whole" if survey.whole else "float"
+    if survey.codes or (survey.long and not survey.whole):
+        levels = "text"
+    native = survey.plain and (survey.whole or (decimal == "." and "." in marks))
+    plain = Plain(whole=decimal != "." or "." not in marks, gap=survey.gap) if native else None
+    notes = (f"{name!r} holds percentages, read as fractions: 12% is 0.12.",) if unit == "%" else ()
+    return Reading(
+        "number", final, decimal=decimal, marks=marks, unit=unit, levels=levels, plain=plain, notes=notes
+    )
+
+
+def _decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
+    """The decimal mark, and the marks whose meaning is settled."""
+    point, comma = survey.shows["."], survey.shows[","]
+    if asked := setting.options.decimal:
+        if (other := comma if asked == "." else point).count:
+            raise _Unclear(
+                f"has {other.first()}, which is no number with a decimal {_MARKS[asked]}.\n"
+                "Correct the cell, or change the decimal option."
+            )
+        return asked, ".,"
+    if point.count and comma.count:
+        usual, odd = (point, comma) if point.count >= comma.count else (comma, point)
+        raise _Unclear(
+            f"has two decimal marks: {odd.first()}, but {usual.first()}.\n"
+            f"Write them alike, or pass {option('missing', odd.value)} to treat the first as missing."
+        )
+    if point.count or comma.count:
+        return "." if point.count else ",", ".,"
+    return _unshown_decimal(survey, setting, final)
+
+
+def _unshown_decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
+    others = setting.marks()
+    # A point is the decimal mark unless something hints at a country that writes thousands with it.
+    usual = others == {"."} or (setting.separator != ";" and others != {","})
+    doubtful = survey.either[","] if usual or survey.either[","].count else survey.either["."]
+    if not doubtful.count:
+        return ".", ".," if final else "." if usual else ""
+    if final and (others == {"."} or (others == {","} and setting.separator != ",")):
+        return min(others), ".,"
+    raise _Unclear(
+        f"has {doubtful.first()}, and nothing shows whether that mark is for decimals or for thousands.\n"
+        f'Pass {option("decimal", ".")} if numbers are written as 1,234.5, or "," if as 1.234,5.'
+    )
+
+
+def _unit(survey: Survey) -> str | None:
+    sorts = [*survey.units.values(), *([survey.bare] if "%" in survey.units and survey.bare.count else [])]
+    if len(sorts) > 1:
+        odd, usual = sorted(sorts, key=lambda sort: sort.count)[-2:]
+        raise _Unclear(
+            f"mixes units: {odd.first()}, but {usual.first()}.\n"
+            f"Write them in one unit, or pass {option('missing', odd.value)} to treat the first as missing."
+        )
+    return next(iter(survey.units), None)
+
+
+def _dates(name: str, survey: Survey, setting: Setting, final: bool) -> Reading:
+    notes: tuple[str, ...] = ()
+    if survey.short_years.count:
+        span = f"{1900 + CENTURY_TURN} to {1999 + CENTURY_TURN}"
+        notes = (f"{name!r} has years of two digits, as in {survey.short_years.first()}, read as {span}.",)
+    return Reading("date", final, order=_order(survey, setting, final), notes=notes)
+
+
+def _order(survey: Survey, setting: Setting, final: bool) -> str | None:
+    orders = _possible_orders(survey)
+    if asked := setting.options.dates:
+        if asked not in orders:
+            raise _Unclear(
+                f"has {survey.rules_out[asked].first()}, which is no date with the {_ORDERS[asked]}.\n"
+                "Correct the cell, or change the dates option."
+            )
+        return asked
+    if not orders:
+        one, other = survey.rules_out["mdy"], survey.rules_out["dmy"]
+        raise _Unclear(
+            f"has dates in two orders: {one.first()}, but {other.first()}.\n"
+            "Write them alike, best as 2025-03-04."
+        )
+    if len(orders) == 1 or not survey.doubtful.count:
+        return orders[0] if len(orders) == 1 else None
+    if final and len(others := setting.orders()) == 1 and others <= set(orders):
+        return min(others)
+    rest = listing(f'"{order}" for the {_ORDERS[order]}' for order in orders[1:]).replace(" and ", " or ")
+    raise _Unclear(
+        f"has {survey.doubtful.first()}, and nothing shows the order of day and month.\n"
+        f"Pass {option('dates', orders[0])} for the {_ORDERS[orders[0]]}, or {rest}."
+    )
