@@ -4,10 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from betahat.core.arrays import Codes, Indices
+from betahat.core import _kernels
+from betahat.core.arrays import Codes, Floats, Indices
 
 
 def factorise(keys: Indices) -> tuple[Codes, Indices]:
-    """Number the distinct keys from zero. Returns each key's code, and the key of each code."""
-    distinct, codes = np.unique(keys, return_inverse=True)
-    return codes.astype(np.int32), distinct
+    """Number the distinct keys in order of appearance. Returns each key's code, and the key of each code."""
+    codes = np.empty(len(keys), np.int32)
+    return codes, _kernels.factorise(np.require(keys, np.int64, ["C", "A"]), codes)
+
+
+def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indices]:
+    """Codes for the pairs that occur, and each pair's two codes. `cells` bounds `second`.
+
+    A missing code counts as zero, since the row mask drops that row anyway.
+    """
+    cells = max(cells, 1)
+    codes, pairs = factorise(np.maximum(first, 0).astype(np.int64) * cells + np.maximum(second, 0))
+    return codes, pairs // cells, pairs % cells
+
+
+def sum_by(codes: Codes, count: int, values: Floats) -> Floats:
+    """The sum of the rows of `values` for each code. Rows with a negative code are left out."""
+    sums = np.zeros((count, values.shape[1]))
+    _kernels.sum_by(codes, np.ascontiguousarray(values), sums)
+    return sums

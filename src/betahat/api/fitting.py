@@ -1,0 +1,102 @@
+"""The functions that make a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from betahat.api.fit import Fit
+from betahat.api.notices import warn
+from betahat.engine.passes import settled
+from betahat.errors import FormulaError, RequestError, listing
+from betahat.formula import parse
+from betahat.formula.tree import Column, Formula, Variable
+from betahat.inference.distributions import checked_positive
+from betahat.inference.nested import compare
+from betahat.inference.options import Vcov, checked_vcov, columns_for
+from betahat.inference.procedure import Procedure
+from betahat.sources import Source, Table, make_table, matrix_source, open_source
+
+
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weights: str | None = None,
+    counts: str | None = None,
+    vcov: Vcov = "classical",
+    sigma: float | None = None,
+    client: Any = None,
+) -> Fit:
+    """Fit a linear model by least squares.
+
+    `data` is a pandas, polars, Arrow or Dask frame, a dict of columns, a path, a glob or a `File`.
+    `weights` names a column of precision weights, and `counts` one that says how often each row occurred.
+    `vcov` is "classical", "HC0" to "HC3", a `Cluster` or a `HAC`. A known `sigma` gives z and chi-square
+    in place of t and F. With a Dask `client`, its workers read the rows.
+
+    >>> import betahat as bh
+    >>> fit = bh.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+    >>> round(fit.coef["flipper_length_mm"], 3), fit.nobs
+    (40.705, 342)
+    """
+    vcov, source = checked_vcov(vcov), open_source(data)
+    parsed = parse_for(formula, source, weights, counts, vcov)
+    if len(parsed.responses) > 1:
+        names = listing(response.label for response in parsed.responses)
+        raise FormulaError(
+            f"The formula has several responses ({names}). Use ols_each, or I(a + b) for their sum."
+        )
+    known = None if sigma is None else checked_positive(sigma, "sigma")
+    return _fitted(Procedure(parsed, weights, counts, vcov, known), source, client)
+
+
+def parse_for(
+    formula: str, source: Source, weights: object, counts: object, vcov: Vcov, *others: object
+) -> Formula:
+    """A formula with a response, whose "." leaves out the columns that the options name."""
+    groups, times = columns_for(vcov)
+    parsed = parse(
+        formula, source.names, [n for n in (weights, counts, *groups, *times, *others) if isinstance(n, str)]
+    )
+    if not parsed.responses:
+        raise FormulaError('The formula has no response. Put one before the "~", as in "y ~ x".')
+    return parsed
+
+
+def ols_xy(X: Any, y: Any, *, intercept: bool = True, weights: Any = None, vcov: Vcov = "classical") -> Fit:
+    """Fit `y` on the columns of `X`. An array's columns are named x0, x1, ...; a frame's keep their names.
+
+    >>> import betahat as bh
+    >>> bh.ols_xy([[1], [2], [3], [4]], [3, 5, 8, 9]).coef
+    {'Intercept': 1.0, 'x0': 2.1}
+    """
+    if intercept not in (True, False):
+        raise RequestError(f"intercept must be True or False, not {intercept!r}.")
+    vcov, matrix = checked_vcov(vcov), matrix_source(X, y, weights)
+    terms = tuple((Variable(name, Column(name)),) for name in matrix.predictors)
+    spelt = [name if name.isidentifier() else f"`{name}`" for name in (matrix.response, *matrix.predictors)]
+    text = f"{spelt[0]} ~ {' + '.join(['0'] * (not intercept) + spelt[1:]) or 1}"
+    formula = Formula(
+        text, (Variable(matrix.response, Column(matrix.response)),), bool(intercept), terms, (), ()
+    )
+    return _fitted(Procedure(formula, matrix.weights, None, vcov), matrix.source, None)
+
+
+def _fitted(procedure: Procedure, source: Source, client: Any) -> Fit:
+    return Fit._announced(*settled(lambda: procedure.run(source, client)), source.flavour)
+
+
+def anova(*fits: Fit) -> Table:
+    """Compare nested fits of the same rows, the smallest first: df_resid, rss, df, ss, f, p.
+
+    >>> import betahat as bh
+    >>> small = bh.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+    >>> big = bh.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
+    >>> round(bh.anova(small, big)["f"][1], 2)
+    18.39
+    """
+    if not all(isinstance(fit, Fit) for fit in fits):
+        raise RequestError("bh.anova takes fits, as in bh.anova(small, big).")
+    columns, notes = settled(lambda: compare([(fit._model, fit._covariance) for fit in fits]))
+    warn(notes)
+    return make_table(columns, fits[0]._flavour)

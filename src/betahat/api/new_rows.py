@@ -1,0 +1,49 @@
+"""The rows that a fit is asked to predict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from betahat.design.recipe import Recipe
+from betahat.errors import DataError, counted
+from betahat.sources import Source, open_source
+
+
+def new_rows(new: Any, recipe: Recipe) -> Source:
+    """Any data; a dict whose single values hold for every row; or an array, for a fit made from one."""
+    if isinstance(new, Mapping):
+        size = max((len(values) for values in new.values() if not _single(values)), default=1)
+        return open_source(
+            {name: [values] * size if _single(values) else values for name, values in new.items()}
+        )
+    plain = (
+        new.dtype.names is None
+        if isinstance(new, np.ndarray)
+        else isinstance(new, list | tuple) and not any(map(_names_file, new))
+    )
+    names = [f"x{j}" for j in range(len(recipe.formula.terms))]
+    if not plain or list(recipe.predictors.numbers) != names:
+        return open_source(new)
+    try:
+        matrix = np.asanyarray(new)
+        matrix = (
+            matrix.reshape(-1, len(names)) if matrix.ndim == 1 and len(names) in (1, len(matrix)) else matrix
+        )
+    except ValueError:
+        raise DataError("The new rows differ in length. Give each the same number of values.") from None
+    if matrix.ndim != 2 or matrix.shape[1] != len(names):
+        raise DataError(
+            f"The new rows have shape {matrix.shape}, but the fit has {counted(len(names), 'predictor')}."
+        )
+    return open_source(dict(zip(names, matrix.T, strict=True)))
+
+
+def _single(values: Any) -> bool:
+    return isinstance(values, str) or not hasattr(values, "__len__")
+
+
+def _names_file(item: Any) -> bool:
+    return isinstance(item, str) or hasattr(item, "__fspath__")

@@ -1,0 +1,64 @@
+"""The `betahat` command: arguments, exit codes and output. It knows no statistics."""
+
+from __future__ import annotations
+
+import io
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from betahat import __version__
+from betahat.cli import fit
+from betahat.errors import BetahatError, BetahatWarning
+from betahat.present.page import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # a user's text in a message stays text
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(fit.fit)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"betahat {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Ordinary least squares with complete inference.
+
+    \b
+    Example:
+      betahat fit penguins.csv "body_mass_g ~ flipper_length_mm + species"
+
+    Results go to standard output, and progress and errors to standard error. Bad input exits with 2.
+    """
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Note: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command with the process's arguments."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", BetahatWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="betahat")
+        except BetahatError as error:
+            print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+            sys.exit(2)

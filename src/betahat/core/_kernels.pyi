@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+
+from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
+
+class Rows:
+    def __init__(
+        self,
+        size: int,
+        inputs: Sequence[Floats],
+        watched: int,
+        factors: Sequence[tuple[Codes, int]],
+        products: Sequence[tuple[Sequence[int], int]],
+        dense: int,
+        slots: Sequence[tuple[int, int]],
+        weight: int,
+        /,
+    ) -> None: ...
+    def summarise(
+        self, origin: Floats, scale: Floats, gram: Doubled, keep: Flags, dropped: Indices, ranges: Floats, /
+    ) -> tuple[int, float]: ...
+    def combine(
+        self,
+        origin: Floats,
+        coefficients: Doubled,
+        exact: bool,
+        stored: int,
+        values: Floats,
+        squares: Floats,
+        groups: Codes,
+        scores: Floats,
+        keep: Flags,
+        dropped: Indices,
+        ranges: Floats,
+        /,
+    ) -> int: ...
+
+def widths() -> list[str]: ...
+def use(width: str, /) -> None: ...
+def factorise(keys: Indices, codes: Codes, /) -> Indices: ...
+def settle(
+    work: Doubled, pivots: Doubled, noise: Floats, candidates: int, first: int, last: int, /
+) -> None: ...
+def reduce(
+    work: Doubled, pivots: Doubled, first_pivot: int, last_pivot: int, first: int, last: int, /
+) -> None: ...
+def multiply(out: Doubled, rows: Indices, columns: Indices, values: Doubled, right: Doubled, /) -> None: ...
+def congruence(
+    out: Doubled, rows: Indices, columns: Indices, values: Doubled, middle: Doubled, /
+) -> None: ...
+def sum_by(codes: Codes, values: Floats, sums: Floats, /) -> None: ...

@@ -1,0 +1,94 @@
+"""How many digits of a solution hold, and the second pass that wins back the others."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.arrays import Doubled, Floats, Indices
+from betahat.core.doubled import Sparse, doubled, transposed
+from betahat.core.solve import SUMMARY_ERROR, Problem, Solution, solve
+from betahat.core.summary import Summary
+
+_WANTED = 1e-13  # a first pass that is certain of this needs no second
+_TAME = 100  # a column that cancels less than this gains nothing from one
+_DOUBLED_ERROR = 2.0**-100  # of a product or a combination that is formed in double-double
+
+
+def settle_digits(solution: Solution, rounding: Floats) -> tuple[Solution, float]:
+    """Set to zero the coefficients that are nothing but rounding, and count the digits of the others.
+
+    `rounding` is the relative error with which each column and the response were computed. To first
+    order, errors dX and dy move beta by inv(X'X) (dX'r + X'(dy - dX beta)).
+    """
+    beta, root = np.abs(solution.beta[0]), np.abs(solution.root[0])
+    noise = (rounding + _DOUBLED_ERROR) * solution.norms
+    through_residuals = (root @ noise[:-1]) @ root * solution.residual_norm
+    error = solution.error + through_residuals + solution.unit_se * (noise[:-1] @ beta + noise[-1])
+    zero = (beta <= error) & (error * solution.spreads[:-1] <= _WANTED * solution.norms[-1])
+    if zero.any():
+        solution = replace(solution, beta=np.where(zero, 0.0, solution.beta))
+    worst = _worst(error[~zero], beta[~zero])
+    return solution, max(math.floor(-10 * math.log10(worst + 2.0**-52)) / 10, 0.0)
+
+
+def _worst(error: Floats, size: Floats) -> float:
+    """The largest relative error, up to one."""
+    return float((error / np.maximum(np.maximum(size, error), np.finfo(float).tiny)).max(initial=0))
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """Replaces the columns that nearly cancel by what is left of them, as CholeskyQR2 does.
+
+    The replacements are formed row by row in double-double and summarised again. They are nearly
+    orthogonal, so the second solve loses almost nothing.
+    """
+
+    first: Solution
+    replaced: Indices  # the response is always the last
+    combinations: Doubled  # one column per replacement, in terms of the columns and the response
+
+    @classmethod
+    def needed_by(cls, first: Solution) -> Refinement | None:
+        """None where the coefficients and their standard errors already hold 13 digits, or cannot gain."""
+        cancelling = first.amplification > _TAME
+        if not cancelling.any() and first.bulk <= _TAME * first.residual_norm:
+            return None
+        if (
+            _worst(first.error, np.abs(first.beta[0])) <= _WANTED
+            and SUMMARY_ERROR * (first.amplification @ first.amplification) <= _WANTED
+            and SUMMARY_ERROR**0.5 * first.bulk <= _WANTED**0.5 * first.residual_norm
+        ):
+            return None
+        k = len(first.kept)
+        combinations = np.zeros((cancelling.sum() + 1, k + 1))
+        combinations[:-1, :k] = first.root[0, cancelling]
+        combinations[-1] = np.append(-first.beta[0], 1)
+        return cls(first, np.append(np.flatnonzero(first.kept)[cancelling], k), doubled(combinations.T))
+
+    def finish(self, summary: Summary, problem: Problem, added: list[int]) -> Solution:
+        """Solve again from a summary that holds the replacements as raw columns `added`."""
+        first, k = self.first, len(self.first.kept)
+        stay = np.setdiff1d(np.flatnonzero(first.kept), self.replaced)
+        coding = problem.coding.pick(stay)
+        coding = Sparse(k + 1, stay[coding.rows], coding.columns, coding.values)
+        coding = coding.plus(self.replaced, np.array(added), doubled(np.ones(len(added))))
+        second = solve(summary, Problem(coding, problem.carriers, np.zeros(k + 1)))
+        if not np.array_equal(second.kept, first.kept):
+            return first
+
+        basis = np.eye(k)
+        basis[self.replaced[:-1]] = self.combinations[0, :k, :-1].T
+        back = Sparse.of(doubled(basis.T))
+        beta = back.times(second.beta[:, :, None], doubled(first.beta[0, :, None]))[:, :, 0]
+        return replace(
+            first,
+            beta=beta,
+            root=transposed(back.times(transposed(second.root))),
+            rss=second.rss,
+            bulk=second.bulk + _DOUBLED_ERROR / SUMMARY_ERROR**0.5 * first.bulk,
+            error=second.error @ np.abs(basis),
+        )

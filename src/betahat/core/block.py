@@ -1,0 +1,179 @@
+"""A block of rows as the kernels read it, and the row-wise sums that they can form from it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core import _kernels
+from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
+
+CONSTANT: Hashable = ()  # the key of raw column 0
+
+# An empty array turns an output of the kernel off.
+_NO_VALUES, _NO_SQUARES, _NO_SCORES = np.empty((0, 0, 0)), np.empty(0), np.empty((0, 0))
+_NO_GROUPS = np.empty(0, np.int32)
+
+
+class Product(NamedTuple):
+    """A column: the product of some inputs, carried to double-double. The constant has no operands."""
+
+    operands: tuple[int, ...]
+    low: int = -1  # an input that holds the low part of the first operand
+
+
+class Slot(NamedTuple):
+    """A product split into one raw column per cell of a factor. Those columns are never built."""
+
+    factor: int
+    product: int
+
+
+@dataclass
+class Census:
+    """What a pass saw of a block."""
+
+    keep: Flags
+    dropped: Indices  # rows lost to each watched input, then each factor, then a zero weight
+    ranges: Floats  # the lowest and highest kept value of each input
+    fingerprint: int = 0  # of the watched inputs and the factors
+    log_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """Linear combinations of a block's raw columns, each less its origin."""
+
+    coefficients: Doubled  # one row per combination
+    origin: Floats
+    exact: bool  # whether they cancel so much that the sums need double-double
+
+
+@dataclass
+class Block:
+    """Rows whose raw columns are the first `dense` products, then the cells of each slot.
+
+    A row is dropped where a watched input is NaN, a code is negative or the weight is zero.
+    """
+
+    size: int
+    inputs: Sequence[Floats]
+    watched: int
+    products: Sequence[Product]
+    dense: int
+    keys: Sequence[Hashable]  # names each raw column, so that blocks with other levels can be merged
+    factors: Sequence[tuple[Codes, int]] = ()
+    slots: Sequence[Slot] = ()
+    weight: int = -1
+    census: Census | None = field(default=None, init=False)  # from the latest pass
+
+    @classmethod
+    def of(cls, columns: Sequence[Floats], weights: Floats | None = None) -> Block:
+        """The constant and some plain columns, keyed by position from 0."""
+        k = len(columns)
+        products = [Product(()), *(Product((j,)) for j in range(k))]
+        block = cls(len(columns[0]), columns, k, products, k + 1, [CONSTANT, *range(k)])
+        return block if weights is None else block.reweighted(weights)
+
+    def start_pass(self) -> tuple[_kernels.Rows, Census]:
+        rows = _kernels.Rows(
+            self.size,
+            self.inputs,
+            self.watched,
+            self.factors,
+            self.products,
+            self.dense,
+            self.slots,
+            self.weight,
+        )
+        reasons = self.watched + len(self.factors) + 1
+        self.census = Census(
+            np.empty(self.size, bool), np.zeros(reasons, np.int64), np.empty((len(self.inputs), 2))
+        )
+        return rows, self.census
+
+    def survey(self) -> Census:
+        """The latest census, taking one if there has been no pass."""
+        if self.census is None:
+            self.values(Combinations(np.zeros((2, 0, len(self.keys))), np.zeros(self.dense), exact=False))
+        assert self.census is not None
+        return self.census
+
+    def reweighted(self, weights: Floats) -> Block:
+        return replace(self, inputs=[*self.inputs, weights], weight=len(self.inputs))
+
+    def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
+        """With further dense columns after the present ones."""
+        start, added, dense = len(self.inputs), len(keys), self.dense
+        products = [Product((start + j,), start + added + j) for j in range(added)]
+        return replace(
+            self,
+            inputs=[*self.inputs, *columns[0], *columns[1]],
+            products=[*self.products[:dense], *products, *self.products[dense:]],
+            dense=dense + added,
+            keys=[*self.keys[:dense], *keys, *self.keys[dense:]],
+            slots=[Slot(factor, product + added * (product >= dense)) for factor, product in self.slots],
+        )
+
+    def pieces(self, width: int) -> list[tuple[slice, Block]]:
+        """Runs of rows short enough that `width` values for each of them take 8 MB."""
+        step = max(2**20 // max(width, 1), 512)
+        spans = [slice(start, min(start + step, self.size)) for start in range(0, self.size, step)]
+        return [(span, self.take(span)) for span in spans]
+
+    def take(self, rows: slice | Indices) -> Block:
+        size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        factors = [(codes[rows], cells) for codes, cells in self.factors]
+        return replace(self, size=size, inputs=[values[rows] for values in self.inputs], factors=factors)
+
+    def values(self, combinations: Combinations) -> Floats:
+        """Each combination at each row, with NaN where the row is dropped."""
+        values = np.empty((1, combinations.coefficients.shape[1], self.size))
+        self._combine(combinations, values.shape[1], values=values)
+        return values.reshape(values.shape[1:])
+
+    def doubled_values(self, combinations: Combinations) -> Doubled:
+        """As `values`, with their low parts."""
+        values = np.empty((2, combinations.coefficients.shape[1], self.size))
+        self._combine(replace(combinations, exact=True), values.shape[1], values=values)
+        return values
+
+    def value_and_squares(self, combinations: Combinations) -> tuple[Floats, Floats]:
+        """The first combination at each row, and the sum of the squares of the others."""
+        values, squares = np.empty((1, 1, self.size)), np.empty(self.size)
+        self._combine(combinations, 1, values=values, squares=squares)
+        return values[0, 0], squares
+
+    def scores(self, combinations: Combinations, groups: Codes, count: int) -> Floats:
+        """For each group, the sum of weight * the first combination * each of the others."""
+        scores = np.zeros((count, combinations.coefficients.shape[1] - 1))
+        self._combine(combinations, 1, groups=groups, scores=scores)
+        return scores
+
+    def _combine(
+        self,
+        combinations: Combinations,
+        stored: int,
+        *,
+        values: Floats = _NO_VALUES,
+        squares: Floats = _NO_SQUARES,
+        groups: Codes = _NO_GROUPS,
+        scores: Floats = _NO_SCORES,
+    ) -> None:
+        rows, census = self.start_pass()
+        census.fingerprint = rows.combine(
+            combinations.origin,
+            combinations.coefficients,
+            combinations.exact,
+            stored,
+            values,
+            squares,
+            groups,
+            scores,
+            census.keep,
+            census.dropped,
+            census.ranges,
+        )

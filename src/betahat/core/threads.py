@@ -1,0 +1,62 @@
+"""The process's one pool of threads. The kernels release the GIL, so Python threads fill the cores."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+from itertools import chain, islice
+from typing import TypeVar
+
+from betahat.errors import RequestError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    """BETAHAT_THREADS, or else the cores that this process may use."""
+    if setting := os.environ.get("BETAHAT_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise RequestError(f"BETAHAT_THREADS is {setting!r}. Set it to a whole number from 1.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def work_alone() -> None:
+    """Make this thread do its own work, as a thread of a pool must: waiting on the pool could deadlock."""
+    _this_thread.alone = True
+
+
+@lru_cache(maxsize=1)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads, "betahat", work_alone)
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on all cores, in order, taking only a few items ahead of the results."""
+    remaining = iter(items)
+    head = list(islice(remaining, 2))
+    alone = len(head) < 2 or hasattr(_this_thread, "alone") or (threads := thread_count()) == 1
+    remaining = chain((head.pop(0) for _ in range(len(head))), remaining)
+    if alone:
+        yield from map(work, remaining)
+        return
+    pool = _pool(threads, os.getpid())
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in remaining:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

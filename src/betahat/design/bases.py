@@ -1,0 +1,55 @@
+"""The bases of poly, ns and bs, as R defines them, from their frozen facts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+
+
+def orthogonal_polynomials(x: Floats, facts: Sequence[float]) -> list[Floats]:
+    """By the three-term recurrence b[j+1] p[j+1] = (u - a[j]) p[j] - b[j] p[j-1] in standardised x.
+
+    The facts are the mean, the scale, p[0], and then the pairs a[j], b[j+1].
+    """
+    mean, scale, first, *pairs = facts
+    u = (x - mean) / scale
+    columns, below = [np.zeros(len(x)), np.full(len(x), first)], 0.0
+    for a, b in zip(pairs[::2], pairs[1::2], strict=True):
+        columns.append(((u - a) * columns[-1] - below * columns[-2]) / b)
+        below = b
+    return columns[2:]
+
+
+def _knot_vector(knots: Sequence[float], degree: int) -> Floats:
+    return np.sort(np.concatenate([[knots[0]] * degree, knots, [knots[-1]] * degree]))
+
+
+def b_splines(x: Floats, knots: Sequence[float], degree: int) -> list[Floats]:
+    """All B-splines but the first.
+
+    `knots` starts and ends with the boundaries; the end pieces run on past them.
+    """
+    from scipy.interpolate import BSpline
+
+    count = len(knots) + degree - 1
+    return list(BSpline(_knot_vector(knots, degree), np.eye(count)[:, 1:], degree)(x).T)
+
+
+def natural_splines(x: Floats, knots: Sequence[float]) -> list[Floats]:
+    """The cubic B-splines that are straight at the boundaries, and straight beyond them."""
+    from scipy.interpolate import BSpline
+
+    low, high = knots[0], knots[-1]
+    vector = (_knot_vector(knots, 3) - low) / (high - low)  # on [0, 1], where curvatures cannot overflow
+    cubics = np.eye(len(knots) + 2)[:, 1:]
+    curvature = BSpline(vector, cubics, 3)([0.0, 1.0], nu=2)
+    splines = BSpline(vector, cubics @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:], 3)
+    u = (x - low) / (high - low)
+    inside = np.clip(u, 0, 1)
+    values = splines(inside)
+    beyond = np.flatnonzero(u != inside)
+    values[beyond] += (u - inside)[beyond, None] * splines(inside[beyond], nu=1)
+    return list(values.T)

@@ -1,0 +1,149 @@
+"""Learns the means, scales, polynomial bases and knots of a formula from all the kept rows.
+
+Each call is a generator that yields the passes it needs and is sent their results, so calls share
+their passes over the data. Rows count as often as their `counts` say; precision weights play no part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.block import CONSTANT, Block, Product
+from betahat.core.doubled import square_root
+from betahat.core.solve import Problem, solve
+from betahat.core.summary import Summary
+from betahat.design import quantiles
+from betahat.design.evaluate import whole_setting
+from betahat.design.layout import basis_width
+from betahat.design.piece import Piece
+from betahat.design.recipe import Recipe, calls_in
+from betahat.errors import DataError
+from betahat.formula import label
+from betahat.formula.tree import Call, Expression
+
+Fact = TypeVar("Fact")
+Pass: TypeAlias = tuple[
+    Callable[[Piece], Any], Callable[[Any, Any], Any]
+]  # the work on a piece, and the merge
+Learner: TypeAlias = Generator[Pass, Any, Fact]
+Facts: TypeAlias = tuple[float, ...]
+
+
+class NoRowsError(Exception):
+    """There is no kept row to learn from."""
+
+
+def learns(call: Call) -> bool:
+    if call.function == "poly":
+        return not dict(call.settings)["raw"]
+    return call.function in ("center", "scale", "mean", "ns", "bs")
+
+
+def freeze(recipe: Recipe, fold: Callable[[Recipe, Pass], Any]) -> Recipe:
+    """The recipe with its facts. `fold` runs one pass over the rows."""
+    waiting = dict.fromkeys(filter(learns, recipe.calls()))
+    while waiting:
+        ready = [call for call in waiting if not any(inner in waiting for inner in calls_in(call.argument))]
+        learners = {call: _learn(call) for call in ready}
+        replies: dict[Call, Any] = dict.fromkeys(ready)
+        facts = dict(recipe.frozen)
+        while True:
+            passes = {}
+            for call, reply in replies.items():
+                try:
+                    passes[call] = learners[call].send(reply)
+                except StopIteration as finished:
+                    facts[call] = finished.value
+                    del waiting[call]
+            if not passes:
+                break
+            works, merges = zip(*passes.values(), strict=True)
+            results = fold(recipe, (partial(_work_all, works), partial(_merge_all, merges)))
+            replies = dict(zip(passes, results, strict=True))
+        recipe = replace(recipe, frozen=facts)
+    return recipe
+
+
+def _work_all(works: Sequence[Callable[[Piece], Any]], piece: Piece) -> list[Any]:
+    piece.check_weights()
+    return [work(piece) for work in works]
+
+
+def _merge_all(merges: Sequence[Callable[[Any, Any], Any]], first: list[Any], second: list[Any]) -> list[Any]:
+    return [merge(a, b) for merge, a, b in zip(merges, first, second, strict=True)]
+
+
+def _kept(expression: Expression, piece: Piece) -> tuple[Floats, Floats | None]:
+    counts = piece.counts
+    if piece.keep.all():
+        return piece.finite(expression), counts
+    return piece.finite(expression)[piece.keep], None if counts is None else counts[piece.keep]
+
+
+def _powers(expression: Expression, degree: int, mean: float, sd: float, piece: Piece) -> Summary:
+    """The summary of the powers of the standardised expression."""
+    x, counts = _kept(expression, piece)
+    products = [Product((0,) * power) for power in range(degree + 1)]
+    block = Block(len(x), [(x - mean) / sd], 1, products, degree + 1, [CONSTANT, *range(degree)])
+    return piece.summarise(block if counts is None else block.reweighted(counts))
+
+
+def _learn(call: Call) -> Learner[Facts]:
+    summary: Summary = yield partial(_powers, call.argument, 1, 0.0, 1.0), Summary.merge
+    if not (n := float(summary.product(0, 0))):
+        raise NoRowsError
+    mean, sd = summary.mean(1), square_root(summary.centred_squares(1), max(n - 1, 1))
+    if sd == 0 and call.function not in ("center", "mean"):
+        raise DataError(
+            f"{label(call)} needs values that differ, "
+            f"but {label(call.argument)} is {mean:g} in every row used."
+        )
+    if call.function == "poly":
+        return (yield from _recurrence(call, mean, sd))
+    if call.function in ("ns", "bs"):
+        return (yield from _knots(call, round(n)))
+    return mean, sd
+
+
+def _recurrence(call: Call, mean: float, sd: float) -> Learner[Facts]:
+    """The rows of the solve's root are the orthonormal polynomials; their leading coefficients give the
+    recurrence.
+    """
+    degree = whole_setting(call, "degree")
+    summary: Summary = yield partial(_powers, call.argument, degree, mean, sd), Summary.merge
+    solution = solve(summary, Problem.plain([*range(degree + 1), 0], intercept=True))
+    if solution.rank <= degree:
+        raise DataError(
+            f"{label(call)} asks for degree {degree}, but the distinct values of {label(call.argument)} "
+            f"support a degree of at most {int(np.argmin(solution.kept)) - 1}. Lower the degree."
+        )
+    leading = solution.root[0].diagonal()
+    ratio = np.append(0, solution.root[0].diagonal(-1) / leading[1:])
+    pairs = np.column_stack([-np.diff(ratio), leading[:-1] / leading[1:]])
+    return mean, sd, float(leading[0]), *pairs.ravel().tolist()
+
+
+def _knots(call: Call, n: int) -> Learner[Facts]:
+    """The lowest value, the interior knots and the highest value. By default the knots are quantiles."""
+    given = dict(call.settings).get("knots")
+    count = basis_width(call) - (1 if call.function == "ns" else whole_setting(call, "degree"))
+    shares = np.linspace(0, 1, 2 if given else count + 2)
+    low, *inner, high = yield from quantiles.find(partial(_kept, call.argument), shares, n)
+    if isinstance(given, tuple):
+        if outside := [knot for knot in given if not low < knot < high]:
+            raise DataError(
+                f"{label(call)} has a knot at {outside[0]:g}, but knots must lie strictly inside "
+                f"the values of {label(call.argument)}, which run from {low:g} to {high:g}."
+            )
+        return low, *sorted(given), high
+    # As R does, move knots that ties put on a boundary an eighth of the way to the next one.
+    free = [knot for knot in inner if low < knot < high]
+    first, last = (free[0], free[-1]) if free else (high, low)
+    moved = {low: low + (first - low) / 8, high: high - (high - last) / 8}
+    return low, *(moved.get(knot, knot) for knot in inner), high

@@ -1,0 +1,42 @@
+"""The names and the order of a factor's levels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.codes import factorise
+from betahat.sources import Field, Labels, spell
+
+
+def level_names(labels: Labels) -> list[str]:
+    """A level is known by its text, so that 2 in one block or file and 2.0 in another are the same level."""
+    return list(map(spell, labels.levels.tolist()))
+
+
+def number_labels(values: Floats) -> Labels:
+    """Computed numbers as categories. What is not finite is missing."""
+    codes, bits = factorise((values + 0.0).view(np.int64))  # adding zero turns -0.0 into 0.0
+    levels = bits.view(np.float64)
+    finite = np.isfinite(levels)
+    return Labels(np.where(finite, np.cumsum(finite) - 1, -1).astype(np.int32)[codes], levels[finite])
+
+
+def in_order(names: Iterable[str], field: Field) -> list[str]:
+    """As the column declares them, or else by value for numbers and by code point for text."""
+    if field.kind == "number":
+        return sorted(names, key=_by_value)
+    declared = {name: place for place, name in enumerate(field.order or ())}
+    return sorted(names, key=lambda name: (declared.get(name, len(declared)), name))
+
+
+def _by_value(name: str) -> tuple[Decimal, str]:
+    """Text that joined a factor of numbers in an update goes last."""
+    try:
+        value = Decimal(name)
+    except ArithmeticError:
+        value = Decimal("nan")
+    return (Decimal("inf") if value.is_nan() else value), name

@@ -1,0 +1,239 @@
+"""One batch of rows, prepared for the kernels."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core.arrays import Codes, Flags, Floats, Indices
+from betahat.core.block import CONSTANT, Block, Product, Slot
+from betahat.core.codes import cross
+from betahat.core.doubled import difference
+from betahat.core.summary import Summary, UnusableColumnError, summarise
+from betahat.design.evaluate import Evaluator, bare
+from betahat.design.layout import MOST_COLUMNS, Input, Layout, too_many_columns
+from betahat.design.levels import level_names
+from betahat.errors import DataError, listing
+from betahat.formula import columns_of, label
+from betahat.formula.tree import Call, Column, Expression, Variable
+from betahat.sources.base import Batch, Labels
+
+
+class Piece:
+    """A batch with the model's `block`, and with any other column that a pass asked the source for."""
+
+    def __init__(self, layout: Layout, batch: Batch) -> None:
+        self.layout, self.recipe, self.batch = layout, layout.recipe, batch
+        self.values = Evaluator(batch, self.recipe.frozen)
+
+    def column(self, name: str) -> Floats:
+        return self.values.numbers(Column(name))
+
+    def labels(self, name: str) -> Labels:
+        return self.values.labels(Column(name))
+
+    @property
+    def precision(self) -> Floats | None:
+        return None if self.recipe.weights is None else self.column(self.recipe.weights)
+
+    @property
+    def counts(self) -> Floats | None:
+        return None if self.recipe.counts is None else self.column(self.recipe.counts)
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """Precision weights times counts."""
+        if self.precision is None or self.counts is None:
+            return self.counts if self.precision is None else self.precision
+        with np.errstate(all="ignore"):
+            return self.precision * self.counts
+
+    @cached_property
+    def offset(self) -> Floats | None:
+        parts = [self.values.numbers(variable.expression) for variable in self.recipe.formula.offsets]
+        with np.errstate(all="ignore"):
+            return sum(parts[1:], parts[0]) if parts else None
+
+    @cached_property
+    def keep(self) -> Flags:
+        """The row mask. It needs no frozen facts, and costs no pass once the block has had one."""
+        if "block" in self.__dict__:
+            return self.block.survey().keep
+        inputs = [self.column(name) for name in self.recipe.numbers]
+        return self._weighted(inputs, [Product(())], 1, [CONSTANT], self._watched_factors(), []).survey().keep
+
+    @cached_property
+    def block(self) -> Block:
+        layout, values = self.layout, self.values
+        inputs = [
+            values.basis(source)[basis] if isinstance(source, Call) and basis >= 0 else values.numbers(source)
+            for source, basis in layout.inputs
+        ]
+        products = layout.dense + [self._less_offset(response, inputs) for response in layout.responses]
+        dense, keys, factors = len(products), list[Hashable](layout.keys), self._watched_factors()
+        slots: list[Slot] = []
+        for t, term in enumerate(layout.terms):
+            if term.factors:
+                codes, cells = self._cells(term.factors, len(term.products))
+                factors.append((codes, len(cells)))
+                for p, product in enumerate(term.products):
+                    slots.append(Slot(len(factors) - 1, len(products) if product.operands else 0))
+                    products += [product] if product.operands else []
+                    keys += [(t, p, cell) for cell in cells]
+                if (
+                    len(keys) > 3 * MOST_COLUMNS
+                ):  # contrasts cannot bring so many raw columns within the limit
+                    raise too_many_columns(MOST_COLUMNS + 1, term.factors[0].label)
+        return self._weighted(inputs, products, dense, keys, factors, slots)
+
+    def _less_offset(self, response: Product, inputs: list[Floats]) -> Product:
+        if self.offset is None:
+            return response
+        with np.errstate(all="ignore"):
+            inputs += list(difference(inputs[response.operands[0]], self.offset))
+        return Product((len(inputs) - 2,), low=len(inputs) - 1)
+
+    def _watched_factors(self) -> list[tuple[Codes, int]]:
+        return [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]
+
+    def _weighted(
+        self,
+        inputs: list[Floats],
+        products: list[Product],
+        dense: int,
+        keys: list[Hashable],
+        factors: list[tuple[Codes, int]],
+        slots: list[Slot],
+    ) -> Block:
+        weight = -1
+        if self.weights is not None:
+            weight = next((i for i, values in enumerate(inputs) if values is self.weights), len(inputs))
+            inputs[weight : weight + 1] = [self.weights]
+        watched = len(self.recipe.numbers)
+        return Block(self.batch.size, inputs, watched, products, dense, keys, factors, slots, weight)
+
+    def crossed(self, factors: Sequence[Expression]) -> tuple[Codes, list[Indices]]:
+        """A code for each combination of levels that occurs, and each combination's code in each factor."""
+        first, *others = map(self.values.labels, factors)
+        codes, parts = first.codes, [np.arange(len(first.levels))]
+        for other in others:
+            if not len(parts[0]) or not len(other.levels):  # every row is dropped
+                return np.full(self.batch.size, -1, np.int32), [parts[0][:0]] * len(factors)
+            codes, left, right = cross(codes, other.codes, len(other.levels))
+            parts = [*(part[left] for part in parts), right]
+        return codes, parts
+
+    def _cells(self, factors: Sequence[Variable], products: int) -> tuple[Codes, list[tuple[str, ...]]]:
+        all_labels = [self.values.labels(factor.expression) for factor in factors]
+        for factor in factors:
+            if not isinstance(source := bare(factor.expression), Column):
+                self.finite(source)
+        codes, parts = self.crossed([factor.expression for factor in factors])
+        if len(parts[0]) > MOST_COLUMNS:  # some may occur in dropped rows alone
+            used = np.bincount(codes[self.keep], minlength=len(parts[0])) > 0
+            codes = np.append(np.where(used, np.cumsum(used) - 1, -1), -1).astype(np.int32)[codes]
+            parts = [part[used] for part in parts]
+        if (count := (len(parts[0]) - 1) * products) > MOST_COLUMNS:
+            raise too_many_columns(count, ":".join(factor.label for factor in factors))
+        names = [
+            level_names(Labels(codes, labels.levels[part]))
+            for labels, part in zip(all_labels, parts, strict=True)
+        ]
+        return codes, list(zip(*names, strict=True))
+
+    def present(self, factor: Variable) -> list[str]:
+        """The levels that a factor has in the kept rows."""
+        labels = self.values.labels(factor.expression)
+        if not self.keep.all():
+            used = np.bincount(labels.codes[self.keep], minlength=len(labels.levels)) > 0
+            labels = Labels(labels.codes, labels.levels[used])
+        return level_names(labels)
+
+    def fingerprint(self) -> int:
+        """Changes with any value that the model reads, and with the order of rows."""
+        stamp = self.block.survey().fingerprint
+        for name in self.recipe.labels:
+            levels = self.labels(name).levels
+            text = (
+                "\0".join(map(str, levels)).encode(errors="replace")
+                if levels.dtype == object
+                else levels.tobytes()
+            )
+            stamp += zlib.crc32(text)
+        return hash((stamp, self.batch.start, self.batch.size))
+
+    def summarise(self, block: Block | None = None) -> Summary:
+        try:
+            return summarise(self.block if block is None else block)
+        except UnusableColumnError:
+            self.refuse()
+
+    def check(self) -> None:
+        """Name the first value in a kept row that no model can use, if there is one."""
+        for source, basis in (
+            *self.layout.inputs,
+            *(Input(v.expression) for v in self.recipe.formula.offsets),
+        ):
+            self.finite(source.argument if isinstance(source, Call) and basis >= 0 else source)
+        self.check_weights()
+
+    def check_weights(self) -> None:
+        for option, name in (("weights", self.recipe.weights), ("counts", self.recipe.counts)):
+            if name is not None:
+                values = self.column(name)
+                bad = (values < 0) | (values != np.floor(values)) if option == "counts" else values < 0
+                if (row := self.first(bad)) is not None:
+                    rule = (
+                        "whole numbers from zero; for precision, use weights"
+                        if option == "counts"
+                        else "zero or more"
+                    )
+                    fault = "negative" if values[row] < 0 else "fractional"
+                    raise DataError(
+                        f"Column {name!r} has the {fault} value {values[row]:g} in {self.batch.place(row)}. "
+                        f"The {option} must be {rule}."
+                    )
+
+    def refuse(self) -> NoReturn:
+        """Explain why the kernel could not use this batch."""
+        self.check()
+        with np.errstate(all="ignore"):
+            sizes = {
+                name: np.abs(np.log2(np.abs(self.column(name)[self.keep]).max()))
+                for name in self.recipe.numbers
+            }
+        name = max(sizes, key=lambda name: np.nan_to_num(sizes[name], posinf=0), default="")
+        raise DataError(
+            f"Column {name!r}, or a power or product of it, "
+            "is beyond what float64 can hold (about 1e-304 to 1e304). "
+            "Rescale the column."
+        )
+
+    def first(self, bad: Flags) -> int | None:
+        """The first kept row that is flagged."""
+        if not bad.any():
+            return None
+        rows = np.flatnonzero(bad & self.keep)
+        return int(rows[0]) if len(rows) else None
+
+    def finite(self, expression: Expression) -> Floats:
+        """An expression's values, or an error that names a kept row where it has none."""
+        values = self.values.numbers(expression)
+        if (row := self.first(~np.isfinite(values))) is None:
+            return values
+        place = self.batch.place(row)
+        if isinstance(expression, Column):
+            raise DataError(
+                f"Column {expression.name!r} is infinite ({values[row]}) in {place}. "
+                "Correct the value, or make it missing to drop the row."
+            )
+        names = [name for name in columns_of(expression) if name in self.recipe.numbers]
+        where = listing(f"{name} is {self.column(name)[row]:g}" for name in names)
+        raise DataError(
+            f"{label(expression)} is {'undefined' if np.isnan(values[row]) else 'infinite'} in {place}"
+            f"{', where ' if where else ''}{where}. Remove such rows, or change the transform."
+        )

@@ -1,0 +1,54 @@
+"""The bookkeeping beside a summary: how many rows were kept and dropped, their ranges and their levels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.design.piece import Piece
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: int  # kept
+    nobs: int  # kept, each as many times as its count
+    dropped: Mapping[str, int]  # by the first reason that applies
+    log_weight: float  # the sum over observations, for the likelihood
+    ranges: Floats  # the lowest and highest value of each of the recipe's number columns
+    levels: Mapping[str, frozenset[str]]  # of each factor, by its label
+
+    @classmethod
+    def of(cls, piece: Piece) -> Tally:
+        """For a piece whose block has just been summarised."""
+        recipe, census = piece.recipe, piece.block.survey()
+        dropped: Counter[str] = Counter()
+        lost = census.dropped.tolist()
+        if any(lost):
+            for name, count in zip((*recipe.numbers, *recipe.labels), lost, strict=False):
+                dropped[f"missing {name}"] += count
+            dropped["zero weight" if recipe.counts is None else "zero weight or count"] = lost[-1]
+        rows = nobs = piece.batch.size - sum(lost)
+        log_weight = census.log_weight
+        if piece.counts is not None:
+            piece.check_weights()
+            counts = piece.counts[census.keep]
+            nobs, log_weight = int(counts.sum()), 0.0
+            if piece.precision is not None:
+                log_weight = float((counts * np.log(piece.precision[census.keep])).sum())
+        levels = {factor.label: frozenset(piece.present(factor)) for factor in recipe.factors}
+        return cls(rows, nobs, dict(+dropped), log_weight, census.ranges[: len(recipe.numbers)], levels)
+
+    def merge(self, other: Tally) -> Tally:
+        lowest = np.minimum(self.ranges[:, 0], other.ranges[:, 0])
+        return Tally(
+            self.rows + other.rows,
+            self.nobs + other.nobs,
+            dict(Counter(self.dropped) + Counter(other.dropped)),
+            self.log_weight + other.log_weight,
+            np.column_stack([lowest, np.maximum(self.ranges[:, 1], other.ranges[:, 1])]),
+            {factor: levels | other.levels[factor] for factor, levels in self.levels.items()},
+        )

@@ -1,0 +1,142 @@
+"""Analysis of variance of one fit, from its summary alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.doubled import rounded, transposed
+from betahat.core.solve import solve
+from betahat.design.columns import Design, TermColumns
+from betahat.errors import RequestError, listing
+from betahat.inference.covariance import Covariance
+from betahat.inference.model import Model
+from betahat.inference.wald import Frame, Test, undefined, wald
+
+
+class Line(NamedTuple):
+    effects: Floats  # the response along the orthonormal directions that the term adds
+    test: Test
+
+
+def anova(model: Model, covariance: Covariance, kind: int) -> tuple[dict[str, Any], list[str]]:
+    """The table's columns, and a note for each test that does not exist.
+
+    Sums of squares are always those of least squares. Under a robust covariance, f and p are the
+    Wald tests of the same hypotheses.
+    """
+    if isinstance(kind, bool) or kind not in (1, 2, 3):
+        raise RequestError(f"The type of an ANOVA is 1, 2 or 3, not {kind!r}.")
+    lines = list({1: _sequential, 2: _marginal, 3: _partial}[kind](model, covariance))
+    labels = [term.label for term in model.design.terms]
+    df = np.array([*(len(line.effects) for line in lines), model.df_resid])
+    with np.errstate(over="ignore"):
+        ss = np.array([*(line.effects @ line.effects for line in lines), rounded(model.rss)])
+    table = {
+        "term": [*labels, "Residuals"],
+        "df": df,
+        "ss": ss,
+        "ms": ss / np.where(df > 0, df, np.nan),
+        "f": np.array([*(line.test.statistic for line in lines), math.nan]),
+        "p": np.array([*(line.test.p for line in lines), math.nan]),
+    }
+    return table, [
+        f"{name}: {line.test.note}" for name, line in zip(labels, lines, strict=True) if line.test.note
+    ]
+
+
+def _tested(covariance: Covariance, basis: Floats, effects: Floats) -> Line:
+    if not len(effects):
+        return Line(effects, undefined(covariance, 0, "", "the other terms already span this one"))
+    return Line(effects, wald(covariance, basis, effects))
+
+
+def _sequential(model: Model, covariance: Covariance) -> Iterator[Line]:
+    """Each term after those before it."""
+    solution = model.solution
+    before, identity = np.append(0, np.cumsum(solution.kept)), np.eye(solution.rank)
+    for term in model.design.terms:
+        span = slice(before[term.columns.start], before[term.columns.stop])
+        yield _tested(covariance, identity[:, span], solution.effects[span])
+
+
+def _relatives(design: Design, term: TermColumns) -> list[int]:
+    """The columns of the interactions that contain a term."""
+    own = set(term.variables)
+    higher = (
+        other for other in design.terms if len(other.variables) > len(own) and own <= set(other.variables)
+    )
+    return [column for other in higher for column in other.columns]
+
+
+def _marginal(model: Model, covariance: Covariance) -> Iterator[Line]:
+    """Each term after all those that do not contain it."""
+    if not model.solution.kept.all() and covariance.meat is not None:
+        raise _aliased(model, "A type 2 ANOVA with a robust covariance")
+    for term in model.design.terms:
+        relatives = _relatives(model.design, term)
+        if model.solution.kept.all():
+            yield _dropping(model, covariance, term, relatives)
+            continue
+        others = np.setdiff1d(np.arange(model.design.width), [*relatives, *term.columns])
+        solution = solve(
+            model.summary, model.problem.pick(np.array([*others, *term.columns, model.design.width]))
+        )
+        effects = solution.effects[solution.kept[: len(others)].sum() :]
+        yield _tested(covariance, np.eye(len(effects)), effects)
+
+
+def _dropping(model: Model, covariance: Covariance, term: TermColumns, relatives: list[int]) -> Line:
+    """What is lost with a term once its relatives have gone. For a robust covariance, as R's car does it."""
+    columns, gone = [*relatives, *term.columns], len(relatives)
+    if not term.columns:
+        return _tested(covariance, np.empty((0, 0)), np.empty(0))
+    frame = Frame.of(model.solution.root[:, :, columns])
+    z = frame.along(model.solution.beta[:, columns])
+    if covariance.meat is None or not gone:
+        return _tested(covariance, frame.basis[:, gone:], z[gone:])
+    inner = frame.basis.T @ covariance.meat @ frame.basis
+    free = np.linalg.qr(inner[:, :gone], mode="complete")[0][:, gone:]  # uncorrelated with the relatives
+    return Line(z[gone:], wald(covariance, frame.basis @ free, z @ free))
+
+
+def _partial(model: Model, covariance: Covariance) -> Iterator[Line]:
+    """Each term after all the others, with factors coded to sum to zero."""
+    if not model.solution.kept.all():
+        raise _aliased(model, "A type 3 ANOVA")
+    recoded, turn = model, None
+    if any(
+        len(term.variables) > 1 and any(side.omitted is not None for side in term.sides)
+        for term in model.design.terms
+    ):
+        if model.absorbed:
+            raise RequestError(
+                "A type 3 ANOVA cannot recode factors once fixed effects are absorbed. Use type 2."
+            )
+        design = Design(model.design.layout, model.tally.levels, sum_contrasts=True)
+        recoded = replace(
+            model, design=design, solution=solve(model.summary, design.problem(model.summary.keys))
+        )
+        if covariance.meat is not None:  # from the recoded model's Q to this one's
+            half = recoded.q_forms().within(model.summary).times(model.summary.gram)
+            turn = model.q_forms().within(model.summary).times(transposed(half))[0]
+    for term in recoded.design.terms:
+        if turn is None or not term.columns:
+            yield _dropping(recoded, covariance, term, [])
+            continue
+        columns = list(term.columns)
+        frame = Frame.of(recoded.solution.root[:, :, columns])
+        yield _tested(covariance, turn @ frame.basis, frame.along(recoded.solution.beta[:, columns]))
+
+
+def _aliased(model: Model, what: str) -> RequestError:
+    names = [name for name, kept in zip(model.names, model.solution.kept, strict=True) if not kept]
+    return RequestError(
+        f"{what} is not defined with aliased columns ({listing(names)}), as when a cell has no rows. "
+        "Use type 1, use type 2 with classical errors, or drop the terms that cause it."
+    )

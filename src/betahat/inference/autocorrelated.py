@@ -1,0 +1,121 @@
+"""Newey-West (1987) and Driscoll-Kraay (1998): Bartlett weights, no prewhitening, no small-sample factor."""
+
+from __future__ import annotations
+
+import math
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.design.groups import Grouped
+from betahat.design.levels import number_labels
+from betahat.design.piece import Piece
+from betahat.engine.passes import Rows
+from betahat.errors import RequestError, counted
+from betahat.inference.clustered import complete, scores_by
+from betahat.inference.covariance import Covariance
+from betahat.inference.forms import Forms
+from betahat.inference.model import Model
+from betahat.inference.options import HAC
+from betahat.sources import Field
+
+
+def bartlett(scores: Floats, lags: int) -> Floats:
+    """The sum over s and t of max(0, 1 - |s - t| / (lags + 1)) u_s u_t'.
+
+    That weight is the share of windows of lags + 1 rows that hold both, so the sum is one of squared
+    window sums: its cost does not grow with the lags, and it cannot be negative.
+    """
+    running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
+    windows = running[lags + 1 :] - running[: -lags - 1]
+    meat: Floats = windows.T @ windows / (lags + 1)
+    return meat
+
+
+class _Stretch(NamedTuple):
+    """Consecutive rows' meat, with the scores at both ends that their neighbours reach."""
+
+    meat: Floats
+    head: Floats
+    tail: Floats
+    lags: int
+
+    @classmethod
+    def of(cls, scores: Floats, lags: int) -> _Stretch:
+        return cls(bartlett(scores, lags), scores[:lags].copy(), _last(scores, lags).copy(), lags)
+
+    def merge(self, other: _Stretch) -> _Stretch:
+        lags = self.lags
+        seam = (
+            bartlett(np.vstack([self.tail, other.head]), lags)
+            - bartlett(self.tail, lags)
+            - bartlett(other.head, lags)
+        )
+        head, tail = (
+            np.vstack([self.head, other.head])[:lags],
+            _last(np.vstack([self.tail, other.tail]), lags),
+        )
+        return _Stretch(self.meat + other.meat + seam, head, tail, lags)
+
+
+def _last(scores: Floats, count: int) -> Floats:
+    return scores[max(len(scores) - count, 0) :]
+
+
+def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> Covariance:
+    """`categories` describes a time column that holds ordered text."""
+    forms, periods = model.q_forms(residual=True), model.nobs
+    if hac.time is None:
+        if model.design.recipe.counts is not None:
+            raise RequestError(
+                "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
+            )
+        lags = _lags(hac, periods)
+        meat = rows.fold(partial(_stretch, forms, model.sigma, lags), _Stretch.merge).meat
+    else:
+        work = partial(_period_scores, forms, hac.time, categories is not None)
+        (times,), scores = rows.fold(work, Grouped.merge).whole()
+        if categories is not None:
+            place = {name: j for j, name in enumerate(categories.order or ())}
+            times = np.array([place[name] for name in times])
+        periods = len(times)
+        lags = _lags(hac, periods)
+        meat = bartlett(scores[np.argsort(times)] / model.sigma, lags)
+    panel = periods < model.nobs
+    order = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
+    return Covariance(
+        hac,
+        f"{'Driscoll-Kraay' if panel else 'Newey-West'}, {counted(lags, 'lag')} {order}",
+        model.sigma,
+        periods - 1 if panel else model.df_resid,
+        meat,
+        flat_reason=f"the scores of the {periods:,} periods cancel, or are too few for so many restrictions",
+    )
+
+
+def _lags(hac: HAC, periods: int) -> int:
+    lags = math.floor(4 * (periods / 100) ** (2 / 9)) if hac.lags is None else hac.lags
+    if lags >= periods or periods < 2:
+        raise RequestError(
+            f"HAC with {counted(lags, 'lag')} needs more periods than the {periods:,} in the rows used."
+        )
+    return lags
+
+
+def _stretch(forms: Forms, sigma: float, lags: int, piece: Piece) -> _Stretch:
+    block = forms.space.block(piece)
+    combinations, stretches = forms.on(block), []
+    for span, part in block.pieces(forms.matrix.shape[2]):
+        values = part.values(combinations)
+        scores = values[1:] * (
+            values[0] / sigma if piece.weights is None else values[0] / sigma * piece.weights[span]
+        )
+        stretches.append(_Stretch.of(scores.T[part.survey().keep], lags))
+    return reduce(_Stretch.merge, stretches)
+
+
+def _period_scores(forms: Forms, time: str, as_labels: bool, piece: Piece) -> Grouped:
+    labels = complete(piece, piece.labels(time) if as_labels else number_labels(piece.column(time)))
+    return scores_by(forms, piece, labels.codes, (labels.levels,))

@@ -1,0 +1,139 @@
+"""From rows to a solved model: freeze, summarise, solve, and go round once more where digits are at stake."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from betahat.core.accuracy import Refinement, settle_digits
+from betahat.core.arrays import Floats
+from betahat.core.solve import Problem, Solution, solve
+from betahat.core.summary import Summary
+from betahat.design.columns import Design
+from betahat.design.freeze import NoRowsError, Pass, freeze
+from betahat.design.layout import MOST_COLUMNS, Layout
+from betahat.design.piece import Piece
+from betahat.design.recipe import Recipe
+from betahat.design.tally import Tally
+from betahat.engine.passes import Rows
+from betahat.errors import DataError, FormulaError, counted, listing
+from betahat.inference.forms import Forms, Space, origins_of
+from betahat.inference.model import Model
+from betahat.sources import Source
+
+
+class Totals(NamedTuple):
+    """All that one pass keeps of the rows."""
+
+    summary: Summary
+    tally: Tally
+
+    @classmethod
+    def of(cls, piece: Piece) -> Totals:
+        return cls(piece.summarise(), Tally.of(piece))
+
+    def merge(self, layout: Layout, other: Totals) -> Totals:
+        tally = self.tally.merge(other.tally)
+        if len(self.summary.keys) + len(other.summary.keys) > MOST_COLUMNS and tally.rows:
+            with suppress(FormulaError):  # a reference level may be still to come
+                Design(layout, tally.levels)  # refuses too many columns now, not after the last row
+        return Totals(self.summary.merge(other.summary), tally)
+
+
+def prepare(recipe: Recipe, source: Source, client: Any = None) -> Rows:
+    """The rows, with every mean, basis and knot of the formula learned from them."""
+    rows = Rows.of(source, Layout(recipe), client)
+
+    def fold(learned: Recipe, step: Pass) -> Any:
+        return replace(rows, layout=Layout(learned), stamped=False).fold(*step)
+
+    try:
+        frozen = freeze(recipe, fold)
+    except NoRowsError:
+        raise no_rows({}) from None
+    return rows if frozen is recipe else replace(rows, layout=Layout(frozen))
+
+
+def read(rows: Rows) -> tuple[Totals, Rows]:
+    """The first pass. The rows come back stamped, so that later passes notice a change."""
+    totals, stamp = rows.stamped_fold(Totals.of, partial(_merge_totals, rows.layout))
+    return totals, replace(rows, stamp=stamp)
+
+
+def _merge_totals(layout: Layout, first: Totals, second: Totals) -> Totals:
+    return first.merge(layout, second)
+
+
+def estimate(rows: Rows, known_sigma: float | None = None) -> Model:
+    totals, rows = read(rows)
+    return solve_totals(rows.layout, totals, rows, known_sigma)
+
+
+def solve_totals(layout: Layout, totals: Totals, rows: Rows | str, known_sigma: float | None) -> Model:
+    summary, tally = totals
+    design = checked_design(layout, totals)
+    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
+    if design.width > tally.nobs == solution.rank:
+        raise DataError(
+            f"The model has {design.width} columns but only {counted(tally.nobs, 'usable row')}, "
+            "so infinitely many "
+            "sets of coefficients fit perfectly. Use fewer terms or more rows."
+        )
+    remarks = () if isinstance(rows, str) else source_remarks(rows)
+    return Model(design, summary, tally, solution, digits, rows, known_sigma, remarks)
+
+
+def source_remarks(rows: Rows) -> tuple[str, ...]:
+    recipe = rows.layout.recipe
+    return tuple(
+        note for name in dict.fromkeys((*recipe.numbers, *recipe.labels)) for note in rows.source.notes(name)
+    )
+
+
+def no_rows(dropped: Mapping[str, int]) -> DataError:
+    reasons = listing(f"{count:,} for {reason}" for reason, count in dropped.items())
+    why = f"all were dropped ({reasons})" if dropped else "each has a missing value or a zero weight"
+    return DataError(f"There are no usable rows: {why}.")
+
+
+def checked_design(layout: Layout, totals: Totals) -> Design:
+    summary, tally = totals
+    if not tally.rows:
+        raise no_rows(tally.dropped)
+    design = Design(layout, tally.levels)
+    y = summary.places[-1, 0, ()]
+    if not summary.gram[0, y, y]:  # a constant column is its own origin
+        name = design.response + " less its offset" * bool(layout.recipe.formula.offsets)
+        raise DataError(
+            f"The response {name} is constant ({summary.mean(y):g} in {counted(tally.nobs, 'usable row')}), "
+            "so there is no variation to explain."
+        )
+    return design
+
+
+def solve_accurately(
+    space: Space, problem: Problem, summary: Summary, rounding: Floats, rows: Rows | str
+) -> tuple[Solution, float]:
+    """The solution and its digits, after a second pass if the first leaves fewer than 13 and the rows
+    are at hand.
+    """
+    solution = solve(summary, problem)
+    if not isinstance(rows, str) and (refinement := Refinement.needed_by(solution)):
+        forms = Forms(space, refinement.combinations, origins_of(summary), exact=True)
+        again = rows.fold(partial(_summarise_refined, forms), Summary.merge)
+        added = [again.places[f"refined {j}"] for j in range(len(refinement.replaced))]
+        solution = refinement.finish(again, replace(problem, coding=space.coding(again.keys)), added)
+    return settle_digits(solution, rounding)
+
+
+def _summarise_refined(forms: Forms, piece: Piece) -> Summary:
+    block, count = forms.space.block(piece), forms.matrix.shape[2]
+    combinations, keys = forms.on(block), [f"refined {j}" for j in range(count)]
+    parts = (
+        piece.summarise(part.extended(part.doubled_values(combinations), keys))
+        for _, part in block.pieces(count)
+    )
+    return reduce(Summary.merge, parts)

@@ -1,0 +1,176 @@
+"""Hypotheses and functions of the coefficients, written as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.doubled import doubled, rational, rounded
+from betahat.design.columns import TermColumns
+from betahat.design.evaluate import FUNCTIONS
+from betahat.errors import RequestError, listing
+from betahat.formula import columns_of, label
+from betahat.formula.hypothesis import parse_hypothesis
+from betahat.formula.tree import Call, Column, Constant, Expression
+from betahat.inference.covariance import Covariance
+from betahat.inference.distributions import checked_positive, t_tail
+from betahat.inference.estimates import Estimates
+from betahat.inference.model import Model
+from betahat.inference.wald import Frame, Test, undefined, wald
+
+_DERIVATIVES: dict[str, Callable[[float], float]] = {
+    "log": lambda x: 1 / x,
+    "log2": lambda x: 1 / (x * math.log(2)),
+    "log10": lambda x: 1 / (x * math.log(10)),
+    "log1p": lambda x: 1 / (1 + x),
+    "exp": math.exp,
+    "sqrt": lambda x: 0.5 / math.sqrt(x),
+    "abs": lambda x: x / abs(x),
+    "sin": math.cos,
+    "cos": lambda x: -math.sin(x),
+}
+
+
+class Linearised(NamedTuple):
+    """A function at the estimates. The value is rational, so that large coefficients can cancel exactly."""
+
+    value: Fraction
+    gradient: Floats
+
+
+def linearise(model: Model, expression: Expression) -> Linearised:
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return _differentiate(model, expression)
+    except (ArithmeticError, ValueError):
+        raise RequestError(f"{label(expression)} has no finite value and slope at the estimates.") from None
+
+
+def _differentiate(model: Model, expression: Expression) -> Linearised:
+    zeros = np.zeros(len(model.names))
+    if isinstance(expression, Constant):
+        return Linearised(Fraction(expression.value), zeros)
+    if isinstance(expression, Column):
+        zeros[place := model.names.index(expression.name)] = 1
+        return Linearised(rational(model.solution.beta[:, place]), zeros)
+    if isinstance(expression, Call):
+        x, dx = _differentiate(model, expression.argument)
+        value = float(FUNCTIONS[expression.function](np.array(float(x))))
+        return Linearised(Fraction(value), _DERIVATIVES[expression.function](float(x)) * dx)
+    (a, da), *others = (_differentiate(model, operand) for operand in expression.operands)
+    if not others:
+        return Linearised(-a, -da)
+    b, db = others[0]
+    if expression.operator in ("+", "-"):
+        return Linearised(a + b, da + db) if expression.operator == "+" else Linearised(a - b, da - db)
+    if expression.operator == "*":
+        return Linearised(a * b, float(b) * da + float(a) * db)
+    if expression.operator == "/":
+        return Linearised(a / b, (da - float(a / b) * db) / float(b))
+    power = math.pow(a, b)
+    gradient = float(b) * math.pow(a, b - 1) * da if da.any() else da
+    return Linearised(Fraction(power), gradient + power * math.log(a) * db if db.any() else gradient)
+
+
+def find_term(model: Model, text: object) -> TermColumns | None:
+    """The term that this text names, whatever its spacing, backticks and order of variables."""
+
+    def parts(name: str) -> list[str]:
+        return sorted("".join(name.split()).replace("`", "").replace("^", "**").split(":"))
+
+    if not isinstance(text, str):
+        return None
+    exact = [term for term in model.design.terms if term.label == text]
+    spellings = [parts(text), parts(f"C({text})")]
+    loose = [term for wanted in spellings for term in model.design.terms if parts(term.label) == wanted]
+    return next(iter(exact + loose), None)
+
+
+def _inestimable(model: Model, expression: Expression, gradient: Floats) -> str:
+    """Why an expression is not determined by the data, or nothing.
+
+    The others' values take an aliased one as zero.
+    """
+    aliased = [name for name in columns_of(expression) if not model.solution.kept[model.names.index(name)]]
+    terms = model.solution.dependences * gradient
+    if aliased and (np.abs(terms.sum(axis=1)) > 1e-9 * np.abs(terms).sum(axis=1)).any():
+        return f"{listing(aliased)} {'is' if len(aliased) == 1 else 'are'} aliased"
+    return ""
+
+
+def estimate(model: Model, covariance: Covariance, texts: Sequence[str]) -> tuple[Estimates, list[str]]:
+    """Linear combinations exactly, and other functions by the delta method; with a note for each NaN."""
+    if not texts:
+        raise RequestError('Say what to estimate, as in estimate("a - b").')
+    names, values, gradients, reasons = [], [], [], []
+    for text in texts:
+        expressions = parse_hypothesis(text, model.names)
+        for expression in expressions:
+            value, gradient = linearise(model, expression)
+            names.append(text.strip() if len(expressions) == 1 else label(expression))
+            reasons.append(_inestimable(model, expression, gradient))
+            values.append(math.nan if reasons[-1] else rounded(value))
+            gradients.append(gradient)
+    found = Estimates(names, np.array(values), model.loadings(np.array(gradients).T)[0], covariance)
+    notes = [
+        f"{names[j]} has no standard error, "
+        f"because {reasons[j] or covariance.reason(found.loadings[:, [j]])}."
+        for j in np.flatnonzero(np.isnan(found.se))
+    ]
+    return found, notes
+
+
+def test(model: Model, covariance: Covariance, texts: Sequence[str]) -> Test:
+    """All the restrictions jointly. Those that follow from the others are not counted."""
+    if not texts:
+        raise RequestError('Say what to test, as in test("a = b") or test("term").')
+    expressions: list[Expression] = []
+    titles = []
+    for text in texts:
+        if (term := find_term(model, text)) is None:
+            expressions += parse_hypothesis(text, model.names)
+            titles.append(text.strip() + " = 0" * ("=" not in text))
+        else:
+            kept = [j for j in term.columns if model.solution.kept[j]]
+            expressions += [Column(model.names[j]) for j in kept or term.columns]
+            titles.append(f"{term.label} = 0")
+    hypothesis, restrictions = ", ".join(titles), [linearise(model, expression) for expression in expressions]
+    for expression, restriction in zip(expressions, restrictions, strict=True):
+        if reason := _inestimable(model, expression, restriction.gradient):
+            return undefined(covariance, len(expressions), hypothesis, reason)
+    if not any(restriction.gradient.any() for restriction in restrictions):
+        raise RequestError(f"{hypothesis} does not restrict any coefficient.")
+    gradients = np.array([restriction.gradient for restriction in restrictions]).T
+    values = doubled(np.array([rounded(restriction.value) for restriction in restrictions]))
+    values[1] = [
+        rounded(found.value - Fraction(hi)) for found, hi in zip(restrictions, values[0], strict=True)
+    ]
+    frame = Frame.of(model.loadings(gradients))
+    sizes = np.abs(values[0]) + np.abs(model.solution.beta[0]) @ np.abs(gradients)
+    if (np.abs(frame.dependences @ values[0]) > 1e-9 * np.abs(frame.dependences) @ sizes).any():
+        raise RequestError(f"The restrictions {hypothesis} contradict each other.")
+    if not frame.kept.any():
+        return undefined(covariance, len(expressions), hypothesis, "the coefficients in it are aliased")
+    return wald(covariance, frame.basis, frame.along(values), hypothesis)
+
+
+def equivalence(model: Model, covariance: Covariance, text: str, margin: float) -> Test:
+    """Two one-sided tests (Schuirmann, 1987). A small p says that the effect lies within the margin."""
+    margin = checked_positive(margin, "margin")
+    found, _ = estimate(model, covariance, [text])
+    if len(found.names) > 1:
+        raise RequestError("equivalence takes one coefficient or one expression.")
+    hypothesis, df, se = f"|{found.names[0]}| >= {margin:g}", float(found.df[0]), float(found.se[0])
+    distribution = "z" if math.isinf(df) else "t"
+    if not se > 0:
+        reason = "it is aliased" if math.isnan(found.values[0]) else covariance.reason(found.loadings)
+        return Test(
+            math.nan, df, math.nan, distribution, hypothesis, f"The test does not exist, because {reason}."
+        )
+    t = (margin - abs(float(found.values[0]))) / se
+    return Test(t, df, float(t_tail(t, df)), distribution, hypothesis)

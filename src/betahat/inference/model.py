@@ -1,0 +1,214 @@
+"""A solved regression, and the statistics that need no covariance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core.arrays import Doubled, Floats
+from betahat.core.doubled import Sparse, doubled, rounded, square_root, transposed
+from betahat.core.solve import Problem, Solution, solve
+from betahat.core.summary import Summary
+from betahat.design.columns import Design
+from betahat.design.piece import Piece
+from betahat.design.tally import Tally
+from betahat.engine.passes import Rows
+from betahat.errors import RequestError
+from betahat.inference.forms import Forms, Space, origins_of
+
+# Row-wise sums that cancel by less than this factor keep 13 digits in plain float64.
+_PLAIN_CANCELLATION = 1e3
+
+
+@dataclass(frozen=True)
+class Model:
+    """Q = sqrt(W) X F' has orthonormal columns, where F is the solution's root.
+
+    Inference works in Q's coordinates, where nothing is ill-conditioned. A combination a'beta has
+    the *loadings* F a there, and its classical variance is sigma^2 |F a|^2.
+    """
+
+    design: Design
+    summary: Summary
+    tally: Tally
+    solution: Solution
+    digits: float
+    rows: Rows | str  # or why they are not at hand
+    known_sigma: float | None = None
+    remarks: tuple[str, ...] = ()  # notes on how the data was read, and on updates
+
+    @property
+    def space(self) -> Space:
+        return self.design
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.design.problem(self.summary.keys)
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.names
+
+    @property
+    def nobs(self) -> int:
+        return self.tally.nobs
+
+    @property
+    def absorbed(self) -> int:
+        """How many coefficients the fixed effects take."""
+        return 0
+
+    @property
+    def effect_sizes(self) -> dict[str, int]:
+        """How many levels each fixed effect has."""
+        return {}
+
+    def absorbed_outside(self, rows: Rows, clusters: Sequence[str]) -> int:
+        """How many of those count against clustered errors."""
+        return 0
+
+    def effects_at(self, piece: Piece) -> Floats:
+        """What the fixed effects add to the predictions for new rows."""
+        return np.zeros(piece.batch.size)
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.solution.rank - self.absorbed
+
+    @cached_property
+    def exact(self) -> bool:
+        return self.df_resid == 0 or self.solution.exact
+
+    @property
+    def rss(self) -> Fraction:
+        return Fraction(0) if self.exact else self.solution.rss
+
+    @cached_property
+    def sigma(self) -> float:
+        if self.known_sigma is not None:
+            return self.known_sigma
+        return square_root(self.rss, self.df_resid) if self.df_resid else math.nan
+
+    @property
+    def coef(self) -> Floats:
+        return np.where(self.solution.kept, self.solution.beta[0], np.nan)
+
+    @cached_property
+    def centred(self) -> bool:
+        """Whether the columns span a constant, with or without an intercept."""
+        if self.problem.carriers:
+            return True
+        k = self.design.width
+        coding = self.problem.coding.pick(np.arange(k))
+        coding = Sparse(k + 2, coding.rows, coding.columns, coding.values)
+        coding = coding.plus(np.array([k]), np.array([0]), doubled(np.ones(1)))
+        precision = np.append(self.problem.precision[:k], [self.problem.precision.min()] * 2)
+        return not solve(self.summary, Problem(coding, 0, precision)).kept[k]
+
+    @cached_property
+    def tss(self) -> Fraction:
+        return total_squares(self.summary, self.centred)
+
+    @property
+    def df_model(self) -> int:
+        return self.solution.rank - self.centred
+
+    @property
+    def ess(self) -> Fraction:
+        """The squares that the columns explain, beyond a constant or the fixed effects."""
+        return max(self.tss - self.rss, Fraction(0)) if self.df_model else Fraction(0)
+
+    @property
+    def r2(self) -> float:
+        return rounded(self.ess / self.tss)
+
+    @property
+    def within_r2(self) -> float:
+        return math.nan
+
+    @property
+    def adj_r2(self) -> float:
+        if not self.df_resid:
+            return math.nan
+        unexplained = self.rss / self.tss if self.df_model or self.absorbed else Fraction(1)
+        return rounded(1 - unexplained * Fraction(self.nobs - self.centred, self.df_resid))
+
+    @property
+    def loglik(self) -> float:
+        """The normal log-likelihood, at the known sigma or else at its maximum."""
+        n = self.nobs
+        if self.known_sigma is None and self.exact:
+            return math.nan
+        sigma = self.known_sigma or square_root(self.rss, n)
+        misfit = n if self.known_sigma is None else (square_root(self.rss) / sigma) ** 2
+        return (self.tally.log_weight - n * math.log(2 * math.pi) - misfit) / 2 - n * math.log(sigma)
+
+    @property
+    def parameters(self) -> int:
+        """An estimated sigma is one of them."""
+        return self.solution.rank + self.absorbed + (self.known_sigma is None)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self.parameters - 2 * self.loglik
+
+    def loadings(self, contrasts: Floats) -> Doubled:
+        """F a for each column a of `contrasts`."""
+        return transposed(Sparse.of(doubled(contrasts.T)).times(transposed(self.solution.root)))
+
+    def need_rows(self, what: str) -> Rows:
+        if isinstance(self.rows, str):
+            raise RequestError(
+                f"{what} needs the rows of the data, and {self.rows}. Fit again from the data."
+            )
+        return self.rows
+
+    def forms(self, matrix: Doubled, *, exact: bool = True) -> Forms:
+        """Combinations of the columns, and of the response where `matrix` has a row for it."""
+        full = np.zeros((2, self.design.width + 1, matrix.shape[2]))
+        full[:, : matrix.shape[1]] = matrix
+        return Forms(self.space, full, origins_of(self.summary), exact)
+
+    @property
+    def fitted_form(self) -> Forms:
+        return self.forms(self.solution.beta[:, :, None])
+
+    def fitted_in(self, piece: Piece, fitted_form: Forms) -> Floats:
+        """The fitted values of some rows of the fit."""
+        values: Floats = fitted_form.values(piece.block)[0]
+        return values if piece.offset is None else values + piece.offset
+
+    @property
+    def residual_form(self) -> Forms:
+        return self.forms(self._residual())
+
+    def _residual(self) -> Doubled:
+        return np.append(-self.solution.beta, [[1], [0]], axis=1)[:, :, None]
+
+    def q_forms(self, *, residual: bool = False) -> Forms:
+        """The columns of Q before weighting; where asked, after the residual."""
+        solution = self.solution
+        matrix = np.pad(transposed(solution.root), ((0, 0), (0, 1), (0, 0)))
+        exact = solution.amplification.max(initial=0) > _PLAIN_CANCELLATION
+        if residual:
+            matrix = np.concatenate([self._residual(), matrix], axis=2)
+            exact |= solution.bulk > _PLAIN_CANCELLATION * solution.residual_norm
+        return self.forms(matrix, exact=bool(exact))
+
+
+def total_squares(summary: Summary, centred: bool) -> Fraction:
+    """Of the response, about its mean or about zero."""
+    y = summary.places[-1, 0, ()]
+    if centred:
+        return summary.centred_squares(y)
+    origin = Fraction(summary.origin[y])
+    return summary.product(y, y) + origin * (2 * summary.product(0, y) + origin * summary.product(0, 0))

@@ -1,0 +1,109 @@
+"""Compares fits of growing size, after checking on the rows that each lies within the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.block import Block
+from betahat.core.doubled import rounded, square_root
+from betahat.core.summary import Summary
+from betahat.design.layout import Layout
+from betahat.design.piece import Piece
+from betahat.errors import RequestError
+from betahat.inference.covariance import Covariance
+from betahat.inference.forms import Forms
+from betahat.inference.model import Model
+from betahat.inference.wald import undefined, wald
+
+_SAME = 1e-9  # squared lengths that differ by less are equal
+
+
+def compare(fits: Sequence[tuple[Model, Covariance]]) -> tuple[dict[str, Any], list[str]]:
+    """Classical tests all use the largest model's sigma, as R does.
+
+    A robust one uses the larger of its pair.
+    """
+    if len(fits) < 2:
+        raise RequestError(
+            "bh.anova compares two or more fits, the smallest first. For one fit, use fit.anova()."
+        )
+    if len({(covariance.vcov, model.known_sigma) for model, covariance in fits}) > 1:
+        raise RequestError(
+            "The fits have different kinds of covariance. Give them the same one, with with_vcov."
+        )
+    rows: list[tuple[float, ...]] = [(math.nan,) * 4]
+    notes = []
+    for place, ((small, _), (big, covariance)) in enumerate(pairwise(fits), start=1):
+        basis, z = _added(small, big, f"Fits {place} and {place + 1}")
+        used = fits[-1][1] if covariance.meat is None else covariance
+        test = wald(used, basis, z) if len(z) else undefined(used, 0, "", "the two models are the same")
+        rows.append((len(z), rounded(small.rss - big.rss) if len(z) else 0.0, test.statistic, test.p))
+        notes += [f"Fits {place} and {place + 1}: {test.note}"] * bool(test.note)
+    table: dict[str, Any] = {
+        "df_resid": [model.df_resid for model, _ in fits],
+        "rss": [rounded(model.rss) for model, _ in fits],
+    }
+    return table | dict(zip(("df", "ss", "f", "p"), np.array(rows).T, strict=True)), notes
+
+
+def _added(small: Model, big: Model, pair: str) -> tuple[Floats, Floats]:
+    """The directions that the big model adds, in its own Q, and the small one's residual along them."""
+    if small.absorbed or big.absorbed:
+        raise RequestError(
+            "bh.anova cannot compare fits with absorbed fixed effects. Use test() on the larger fit."
+        )
+    rows, recipe = big.need_rows("bh.anova"), small.design.recipe
+    if small.design.response != big.design.response:
+        raise RequestError(
+            f"{pair} have different responses: {small.design.response} and {big.design.response}."
+        )
+    different = RequestError(
+        f"{pair} used different rows or weights ({small.nobs:,} and {big.nobs:,} rows). "
+        "Fit both to the same data, after dropping the rows that either model lacks."
+    )
+    if small.nobs != big.nobs:
+        raise different
+    not_nested = RequestError(
+        f"{pair} are not nested: the first must be a special case of the second. Compare their AIC."
+    )
+    if not {*recipe.numbers, *recipe.labels} <= set(rows.source.names):
+        raise not_nested
+    recipe.check_fits(rows.source)
+    work = partial(_together, small.design.layout, small.q_forms(residual=True), big.q_forms(residual=True))
+    try:
+        summary = rows.reading(tuple(recipe.numbers), tuple(recipe.labels)).fold(work, Summary.merge)
+    except _OtherRowsError:
+        raise different from None
+    gram, size, unit = summary.about_zero(), small.solution.rank + 1, square_root(small.solution.rss) or 1.0
+    inner, cross = gram[:size, :size], gram[size + 1 :, :size]
+    fitted_here = small.exact or abs(inner[0, 0] / unit / unit - 1) < _SAME
+    if not fitted_here or not np.allclose(inner[1:, 1:], np.eye(size - 1), rtol=0, atol=_SAME):
+        raise different
+    left = (inner[0, 0] - cross[:, 0] @ cross[:, 0] - rounded(big.solution.rss)) / unit / unit
+    if (np.abs((cross[:, 1:] ** 2).sum(axis=0) - 1) > _SAME).any() or (not small.exact and abs(left) > _SAME):
+        raise not_nested
+    basis = np.linalg.qr(cross[:, 1:], mode="complete")[0][:, size - 1 :]
+    return basis, cross[:, 0] @ basis
+
+
+class _OtherRowsError(Exception):
+    pass
+
+
+def _together(layout: Layout, small: Forms, big: Forms, piece: Piece) -> Summary:
+    """The summary of both models' residuals and Q."""
+    other = Piece(layout, piece.batch)
+    if not np.array_equal(other.keep, piece.keep):
+        raise _OtherRowsError
+    width, parts = small.matrix.shape[2] + big.matrix.shape[2], []
+    for (span, first), (_, second) in zip(other.block.pieces(width), piece.block.pieces(width), strict=True):
+        weights = None if piece.weights is None else piece.weights[span]
+        parts.append(other.summarise(Block.of([*small.values(first), *big.values(second)], weights)))
+    return reduce(Summary.merge, parts)

@@ -1,0 +1,100 @@
+"""The sentences that go with a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from betahat.errors import listing
+from betahat.inference.estimates import Estimates
+from betahat.inference.model import Model
+from betahat.inference.wald import overall
+
+_FEW_DIGITS = 8
+
+
+def absences(model: Model, coefficients: Estimates) -> Iterator[str]:
+    """Why each statistic that is NaN does not exist."""
+    covariance = coefficients.covariance
+    if len(model.solution.dependences):
+        yield from _aliasing(model)
+    if model.known_sigma is not None:
+        return
+    if not model.df_resid:
+        yield (
+            f"The {model.nobs:,} rows determine the coefficients exactly and leave no residual degrees "
+            "of freedom, "
+            "so sigma, standard errors and tests do not exist."
+        )
+    elif model.exact:
+        yield (
+            "The fit is exact: the residuals are zero to rounding, "
+            "so standard errors are zero and tests do not exist."
+        )
+    elif covariance.meat is not None:
+        missing = np.flatnonzero(np.isnan(coefficients.se) & model.solution.kept)
+        reasons = {model.names[j]: covariance.reason(coefficients.loadings[:, [j]]) for j in missing}
+        for reason in dict.fromkeys(reasons.values()):
+            names = [name for name in reasons if reasons[name] == reason]
+            yield (
+                f"{listing(names)} {'has' if len(names) == 1 else 'have'} no standard error, "
+                f"because {reason}."
+            )
+        if model.df_model and (note := overall(model, covariance).note):
+            repeated = any(reason in note for reason in reasons.values())
+            yield (
+                "Nor is there an overall F test."
+                if repeated
+                else note.replace("The test", "The overall F test")
+            )
+
+
+def _aliasing(model: Model) -> Iterator[str]:
+    solution, empty = model.solution, []
+    for j, dependence in zip(np.flatnonzero(~solution.kept), solution.dependences, strict=True):
+        name, sizes = model.names[j], np.abs(dependence) * solution.norms[:-1]
+        if not sizes[j]:
+            empty.append(name)
+            continue
+        noise = 10 * sizes @ model.problem.precision[:-1]
+        partners = [
+            model.names[i] for i in np.flatnonzero(sizes[:j] > min(noise, sizes[:j].max(initial=0) / 2))
+        ]
+        if model.absorbed:
+            partners = [
+                model.names[i] for i in np.flatnonzero(np.abs(dependence[:j]) * solution.spreads[:j] > noise)
+            ]
+            partners.append("the fixed effects")
+        why = (
+            "is constant, like the Intercept"
+            if partners == ["Intercept"]
+            else f"is a linear combination of {listing(partners)}"
+        )
+        yield f"{name} is aliased: it {why}, so it has no coefficient of its own."
+    if empty:
+        it = "is aliased: it is" if len(empty) == 1 else "are aliased: they are"
+        yield f"{listing(empty)} {it} zero in every row used, as when a combination of levels never occurs."
+
+
+def remarks(model: Model) -> Iterator[str]:
+    """What a reader should know about the numbers that do exist."""
+    yield from model.remarks
+    recipe = model.design.recipe
+    for name, field in recipe.numbers.items():
+        if (field.kind == "date" or field.duration) and recipe.computes_with(name):
+            yield f"{name} is counted in days{' since 1970-01-01' * (field.kind == 'date')}."
+    for factor, levels in model.design.levels.items():
+        if len(levels) == 1:
+            yield (
+                f"{factor} has the one level {levels[0]!r} in the rows used, "
+                "so there is nothing to compare it with."
+            )
+    if not model.centred:
+        yield "The columns do not span a constant, so R2 and F are uncentred: they compare the fit with zero."
+    if model.digits < _FEW_DIGITS:
+        yield (
+            f"Only {int(model.digits)} digits of the coefficients are certain, "
+            "because columns nearly cancel. "
+            "Centring them, or using poly() for powers, would help."
+        )

@@ -1,0 +1,158 @@
+"""Predictions for new rows, block by block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.arrays import Flags, Floats
+from betahat.core.doubled import doubled, square_root, transposed
+from betahat.design.layout import Layout
+from betahat.design.levels import level_names
+from betahat.design.piece import Piece
+from betahat.engine.passes import Rows
+from betahat.errors import DataError, RequestError, suggest
+from betahat.formula.tree import Column
+from betahat.inference.covariance import Covariance
+from betahat.inference.distributions import checked_level, t_critical
+from betahat.inference.forms import Forms, origins_of
+from betahat.inference.model import Model
+from betahat.sources import Source
+
+Interval: TypeAlias = Literal["confidence", "prediction"] | None
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    covariance: Covariance
+    interval: Interval
+    level: float
+
+    def __post_init__(self) -> None:
+        checked_level(self.level)
+        if self.interval not in (None, "confidence", "prediction"):
+            raise RequestError(f'interval must be "confidence", "prediction" or None, not {self.interval!r}.')
+        if self.interval and self.model.absorbed:
+            raise RequestError(
+                "Absorbed fixed effects have no standard errors, so predictions from them have no intervals. "
+                "Write the effects as terms, such as + C(firm)."
+            )
+
+    def empty(self) -> Columns:
+        columns = {"fitted": np.empty(0), "se": np.empty(0), "extrapolated": np.empty(0, bool)}
+        return columns | dict.fromkeys(("low", "high") if self.interval else (), np.empty(0))
+
+    def blocks(self, source: Source) -> Iterator[tuple[Columns, int]]:
+        """Each block's columns, and how many of its complete rows the fit cannot predict."""
+        model, recipe = self.model, self.model.design.recipe
+        recipe.predictors.check_fits(source)
+        weights = recipe.weights if self.interval == "prediction" and recipe.weights in source.names else None
+        if weights is not None and source.field(weights).kind == "text":
+            raise DataError(f"The weights must be numbers, but column {weights!r} holds text.")
+        rows = Rows.of(source, Layout(recipe.predictors), stamped=False).reading(
+            () if weights is None else [weights]
+        )
+        solution = model.solution
+        fitted = self._forms(solution.beta[:, :, None], exact=True)
+        q = self._forms(
+            np.pad(transposed(solution.root), ((0, 0), (0, 0), (1, 0))), exact=model.q_forms().exact
+        )
+        null = self._forms(doubled(solution.dependences.T), exact=True)
+        return rows.stream(lambda piece: self._predict(piece, fitted, q, null, weights))
+
+    def _forms(self, matrix: Floats, *, exact: bool) -> Forms:
+        origins = {} if self.model.absorbed else origins_of(self.model.summary)
+        return Forms(self.model.design, np.pad(matrix, ((0, 0), (0, 1), (0, 0))), origins, exact)
+
+    def _predict(
+        self, piece: Piece, form: Forms, q: Forms, null: Forms, weights: str | None
+    ) -> tuple[Columns, int]:
+        model, block = self.model, piece.block
+        fitted = form.values(block)[0]
+        keep, ranges = piece.keep, block.survey().ranges
+        if piece.offset is not None:
+            fitted += piece.offset
+        if keep.any() and not (np.isfinite(ranges).all() and np.isfinite(fitted[keep]).all()):
+            piece.refuse()
+        self._refuse_unseen(piece)
+        if model.absorbed:
+            fitted += model.effects_at(piece)
+        distance = np.sqrt(block.value_and_squares(q.on(block))[1])
+        se, df = self._spread(piece, q, distance)
+        if null.matrix.shape[2] and not model.absorbed:
+            fitted[self._inestimable(piece, null, distance)] = np.nan
+        se[np.isnan(fitted)] = np.nan
+        columns = {"fitted": fitted, "se": se, "extrapolated": self._outside(piece) & keep}
+        if self.interval:
+            spread = se if self.interval == "confidence" else np.hypot(se, self._noise(piece, weights))
+            half = t_critical(self.level, df) * spread
+            columns |= {"low": fitted - half, "high": fitted + half}
+        return columns, int((np.isnan(fitted) & keep).sum())
+
+    def _spread(self, piece: Piece, q: Forms, distance: Floats) -> tuple[Floats, Floats | float]:
+        covariance = self.covariance
+        if self.model.absorbed:
+            return np.full(len(distance), np.nan), covariance.df
+        if covariance.meat is None:
+            return covariance.scale * distance, covariance.df
+        se, df = np.empty(len(distance)), np.empty(len(distance))
+        for span, part in piece.block.pieces(q.matrix.shape[2]):
+            loadings = np.nan_to_num(q.values(part)[1:])
+            se[span] = covariance.se(loadings)
+            if self.interval:
+                df[span] = covariance.dfs(loadings, se[span])
+        return se, covariance.df if covariance.small_sample is None else df
+
+    def _noise(self, piece: Piece, weights: str | None) -> Floats | float:
+        """The standard deviation of a new response: of weight one, unless the rows bring their weights."""
+        if weights is None:
+            return self.model.sigma
+        values = piece.finite(Column(weights))
+        if (row := piece.first(values < 0)) is not None:
+            raise DataError(
+                f"Column {weights!r} has the negative weight {values[row]:g} in {piece.batch.place(row)}."
+            )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.model.sigma / np.sqrt(values)
+
+    def _inestimable(self, piece: Piece, null: Forms, distance: Floats) -> Flags:
+        """Rows that break a dependence of the fit's columns by far more than the rank rule forgives."""
+        model = self.model
+        noise = (model.solution.norms * model.problem.precision)[:-1]
+        reach = np.maximum(distance, 1 / square_root(model.summary.product(0, 0)))
+        allowed = 100 * np.abs(model.solution.dependences) @ noise
+        broken = np.empty(len(distance), bool)
+        for span, part in piece.block.pieces(len(allowed)):
+            broken[span] = (np.abs(null.values(part)) > allowed[:, None] * reach[span]).any(axis=0)
+        return broken
+
+    def _outside(self, piece: Piece) -> Flags:
+        """Rows with a number beyond the range that its column had in the fit."""
+        seen = dict(zip(self.model.design.recipe.numbers, self.model.tally.ranges.tolist(), strict=True))
+        outside = np.zeros(piece.batch.size, bool)
+        for name, (lowest, highest) in zip(
+            piece.recipe.numbers, piece.block.survey().ranges.tolist(), strict=False
+        ):
+            low, high = seen[name]
+            if lowest < low or highest > high:
+                outside |= (piece.column(name) < low) | (piece.column(name) > high)
+        return outside
+
+    def _refuse_unseen(self, piece: Piece) -> None:
+        for factor in piece.recipe.factors:
+            known, labels = self.model.tally.levels[factor.label], piece.values.labels(factor.expression)
+            names = level_names(labels)
+            unseen = np.array([*(name not in known for name in names), False])
+            if unseen.any() and (row := piece.first(unseen[labels.codes])) is not None:
+                name = names[labels.codes[row]]
+                raise DataError(
+                    f"{factor.label} is {name!r} in {piece.batch.place(row)}, "
+                    "a level that the fit has not seen. "
+                    + suggest(name, self.model.design.levels[factor.label])
+                )

@@ -1,0 +1,160 @@
+"""The two passes over the residuals that the checks rest on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.doubled import Sparse, doubled, square_root
+from betahat.core.solve import Problem, Solution, solve
+from betahat.core.summary import Summary
+from betahat.design.columns import TermColumns
+from betahat.design.piece import Piece
+from betahat.inference.forms import Forms
+from betahat.inference.model import Model
+from betahat.inference.rowwise import Influence, Scale, pulls
+
+_SUSPECTS = 5  # the most influential rows that are kept
+
+
+class Suspect(NamedTuple):
+    cooks_d: float
+    leverage: float
+    place: str
+    shifts: Floats  # what dropping it does to each coefficient, in standard errors
+
+
+class Scan(NamedTuple):
+    """Sums over the kept rows, of residuals that are weighted and divided by sigma."""
+
+    powers: Floats  # of the powers 0 to 4
+    outside: float  # how many lie beyond 1.96
+    steps: float  # of squared differences between neighbours
+    before: Mapping[int, float]  # by the first row of each block, the residual before it
+    suspects: Sequence[Suspect]
+    pinned: Sequence[str]  # the rows of leverage one
+
+
+def scan(model: Model) -> Scan:
+    work = partial(_scan, model.q_forms(residual=True), Scale.of(model, "check"), pulls(model))
+    powers, outside, steps, last = np.zeros(5), 0.0, 0.0, None
+    before: dict[int, float] = {}
+    suspects: list[Suspect] = []
+    pinned: list[str] = []
+    for start, ends, part in model.need_rows("check").stream(work):
+        before[start] = last or 0.0
+        if len(ends):
+            steps += part.steps + (0 if last is None else (ends[0] - last) ** 2)
+            last = float(ends[-1])
+        powers, outside = powers + part.powers, outside + part.outside
+        suspects = sorted([*suspects, *part.suspects], key=lambda row: -row.cooks_d)[:_SUSPECTS]
+        pinned += part.pinned
+    return Scan(powers, outside, steps, before, suspects, pinned)
+
+
+def _root_weights(piece: Piece) -> Floats | float:
+    return 1.0 if piece.precision is None else np.sqrt(np.abs(piece.precision))
+
+
+def _scan(measures: Forms, scale: Scale, directions: Forms, piece: Piece) -> tuple[int, Floats, Scan]:
+    found = Influence.of(measures, scale, piece)
+    keep, root = piece.keep, _root_weights(piece)
+    scaled = found.residual * root * (scale.df**0.5 / scale.residual_norm)
+    e, counts = scaled[keep], np.ones(keep.sum()) if piece.counts is None else piece.counts[keep]
+    cooks = np.nan_to_num(found.cooks_d)
+    top = np.argpartition(-cooks, min(_SUSPECTS, len(cooks) - 1))[:_SUSPECTS]
+    top = top[cooks[top] > 0]
+    shifts = -directions.values(piece.block.take(top)) * (scaled * root)[top] / (1 - found.leverage[top])
+    suspects = [
+        Suspect(float(cooks[row]), float(found.leverage[row]), piece.batch.place(row), shift)
+        for row, shift in zip(top.tolist(), shifts.T, strict=True)
+    ]
+    pinned = [piece.batch.place(row) for row in np.flatnonzero(found.leverage == 1).tolist()]
+    powers = np.array([term.sum() for term in np.cumprod([counts, e, e, e, e], axis=0)])
+    part = Scan(
+        powers, float(counts[np.abs(e) > 1.96].sum()), float((np.diff(e) ** 2).sum()), {}, suspects, pinned
+    )
+    return piece.batch.start, e[[0, -1]] if len(e) else e, part
+
+
+class Auxiliary(NamedTuple):
+    """The model's columns beside further ones, from which the checks' regressions are solved."""
+
+    model: Model
+    summary: Summary
+
+    def regress(self, response: str, added: Sequence[str] = (), *, constant: bool = False) -> Solution:
+        """A further column on the model's columns and the `added` ones. With `constant`, one comes first."""
+        model, k, places = self.model, self.model.design.width, self.summary.places
+        coding = model.space.coding(self.summary.keys).pick(np.arange(k))
+        extra = np.array([0] * constant + [places[name] for name in (*added, response)])
+        rows = np.concatenate([np.arange(constant), np.arange(len(added) + 1) + k + constant])
+        coding = Sparse(k + len(extra), coding.rows + constant, coding.columns, coding.values)
+        precision = np.full(coding.height, 1e-10)  # the added columns are rounded
+        precision[constant : k + constant] = model.problem.precision[:k]
+        coding = coding.plus(rows, extra, doubled(np.ones(len(extra))))
+        return solve(self.summary, Problem(coding, 1 if constant else model.problem.carriers, precision))
+
+
+def auxiliaries(
+    model: Model, before: Mapping[int, float], curved: Sequence[TermColumns]
+) -> tuple[Auxiliary, Auxiliary]:
+    """Under the fit's weights: "e", "lag", "fitted 2", "fitted 3" and each term's "square".
+
+    Without: "e 2".
+    """
+    y = model.summary.places[-1, 0, ()]
+    weight = float(model.summary.product(0, 0))
+    fitted = (model.summary.mean(y) * model.centred, square_root(model.tss, weight))
+    places = [model.summary.places[model.design.terms.index(term), 0, ()] for term in curved]
+    centres = [
+        (model.summary.mean(j) * model.centred, square_root(model.summary.centred_squares(j), weight) or 1)
+        for j in places
+    ]
+    work = partial(
+        _auxiliaries,
+        model,
+        model.residual_form,
+        model.fitted_form,
+        fitted,
+        before,
+        [*zip(curved, centres, strict=True)],
+    )
+    weighted, plain = None, None
+    for first, second in model.need_rows("check").stream(work):
+        weighted = first if weighted is None else weighted.merge(first)
+        plain = second if plain is None else plain.merge(second)
+    assert weighted is not None
+    assert plain is not None
+    return Auxiliary(model, weighted), Auxiliary(model, plain)
+
+
+def _auxiliaries(
+    model: Model,
+    residual_form: Forms,
+    fitted_form: Forms,
+    centre: tuple[float, float],
+    before: Mapping[int, float],
+    curved: Sequence[tuple[TermColumns, tuple[float, float]]],
+    piece: Piece,
+) -> tuple[Summary, Summary]:
+    block, root = piece.block, _root_weights(piece)
+    e = residual_form.values(block)[0] / square_root(model.rss, model.df_resid)
+    fitted = (fitted_form.values(block)[0] - centre[0]) / centre[1]
+    lag, keep = np.zeros(block.size), piece.keep
+    lag[keep] = np.append(before[piece.batch.start], (e * root)[keep])[:-1]
+    with np.errstate(all="ignore"):
+        columns = {"e": e, "lag": lag / root, "fitted 2": fitted**2, "fitted 3": fitted**2 * fitted}
+        for term, (mean, sd) in curved:
+            columns[f"square {term.label}"] = (
+                (piece.values.numbers(term.variables[0].expression) - mean) / sd
+            ) ** 2
+    counts = np.where(keep, 1.0 if piece.counts is None else piece.counts, 0)
+    return (
+        piece.summarise(block.extended(doubled(np.array([*columns.values()])), list(columns))),
+        piece.summarise(block.reweighted(counts).extended(doubled((e * root)[None] ** 2), ["e 2"])),
+    )

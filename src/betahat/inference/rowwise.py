@@ -1,0 +1,127 @@
+"""One value per row of the fit: fitted values, residuals, the design matrix, leverage and influence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.core.doubled import Sparse, doubled, square_root, transposed
+from betahat.design.piece import Piece
+from betahat.errors import RequestError
+from betahat.inference.forms import Forms
+from betahat.inference.heteroskedastic import FULL_LEVERAGE
+from betahat.inference.model import Model
+
+
+def gather(model: Model, what: str, work: Callable[[Piece], Floats]) -> Floats:
+    """The work's arrays, side by side along their last axis, which runs over all rows of the input."""
+    return np.concatenate(list(model.need_rows(what).stream(work)), axis=-1)
+
+
+def form_values(model: Model, forms: Forms, what: str) -> Floats:
+    """One row per form, NaN where a row of the data was dropped."""
+    return gather(model, what, lambda piece: forms.values(forms.space.block(piece)))
+
+
+def residuals(model: Model) -> Floats:
+    values: Floats = form_values(model, model.residual_form, "residuals")[0]
+    return values * 0.0 + 0.0 if model.exact else values
+
+
+def fitted(model: Model) -> Floats:
+    forms = model.fitted_form
+    return gather(model, "fitted", lambda piece: model.fitted_in(piece, forms))
+
+
+def design_matrix(model: Model) -> Floats:
+    """The columns as the formula defines them, before any fixed effects are absorbed."""
+    k = model.design.width
+    return form_values(
+        model, Forms(model.design, doubled(np.eye(k + 1, k)), {}, exact=False), "design_matrix"
+    )
+
+
+class Scale(NamedTuple):
+    """What influence measures need of a fit."""
+
+    residual_norm: float
+    df: int
+    rank: int
+
+    @classmethod
+    def of(cls, model: Model, what: str) -> Scale:
+        if model.absorbed:
+            raise RequestError(
+                f"{what} needs each row's leverage, which absorbed fixed effects do not give. "
+                "Write the effects as terms, such as + C(firm)."
+            )
+        return cls(square_root(model.rss) or np.nan, model.df_resid, model.solution.rank)
+
+
+class Influence(NamedTuple):
+    """The measures of Belsley, Kuh and Welsch (1980). A row with a count stands for one of its copies."""
+
+    residual: Floats
+    leverage: Floats
+    std_residual: Floats
+    student_residual: Floats
+    cooks_d: Floats
+    dffits: Floats
+
+    @classmethod
+    def of(cls, measures: Forms, scale: Scale, piece: Piece) -> Influence:
+        block = measures.space.block(piece)
+        residual, h = block.value_and_squares(measures.on(block))
+        share = residual / scale.residual_norm
+        if piece.precision is not None:
+            share, h = share * np.sqrt(np.abs(piece.precision)), h * piece.precision
+        h[h > FULL_LEVERAGE] = 1
+        rest = np.where(h < 1, 1 - h, np.nan)
+        standard = share * np.sqrt(scale.df / rest)
+        left = scale.df - standard**2  # the RSS without the row, in units of sigma^2
+        student = standard * np.sqrt((scale.df - 1) / np.where(left > 1e-12 * scale.df, left, np.nan))
+        return cls(
+            residual,
+            h,
+            standard,
+            student,
+            standard**2 * h / (max(scale.rank, 1) * rest),
+            student * np.sqrt(h / rest),
+        )
+
+
+def augment(model: Model) -> dict[str, Floats]:
+    measures, scale, fit = model.q_forms(residual=True), Scale.of(model, "augment"), model.fitted_form
+
+    def work(piece: Piece) -> Floats:
+        return np.array([model.fitted_in(piece, fit), *Influence.of(measures, scale, piece)])
+
+    columns = dict(zip(("fitted", *Influence._fields), gather(model, "augment", work), strict=True))
+    return columns | {"residual": columns["residual"] * 0.0 + 0.0} if model.exact else columns
+
+
+def pulls(model: Model) -> Forms:
+    """inv(X'WX) x for each coefficient, in units of its classical standard error over sigma."""
+    root, se = model.solution.root, model.solution.unit_se
+    unit = Sparse.diagonal(1 / np.where(se > 0, se, np.inf)).times(transposed(root))
+    return model.forms(transposed(Sparse.of(unit).times(root)), exact=model.q_forms().exact)
+
+
+def dfbetas(model: Model) -> Floats:
+    """How far each row moves each coefficient, in standard errors estimated without the row."""
+    measures, scale = model.q_forms(residual=True), Scale.of(model, "dfbetas")
+    values = gather(model, "dfbetas", partial(_dfbetas, measures, scale, pulls(model)))
+    values[~model.solution.kept] = np.nan
+    return values
+
+
+def _dfbetas(measures: Forms, scale: Scale, directions: Forms, piece: Piece) -> Floats:
+    found = Influence.of(measures, scale, piece)
+    factor = found.student_residual / np.sqrt(np.where(found.leverage < 1, 1 - found.leverage, np.nan))
+    if piece.precision is not None:
+        factor *= np.sqrt(np.abs(piece.precision))
+    return directions.values(piece.block) * factor

@@ -1,0 +1,43 @@
+"""The one door to every covariance. Each kind supplies its meat; the bread is the solve's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from betahat.errors import RequestError
+from betahat.inference.autocorrelated import newey_west
+from betahat.inference.clustered import clustered
+from betahat.inference.covariance import Covariance
+from betahat.inference.heteroskedastic import heteroskedastic
+from betahat.inference.leave_out import leave_out
+from betahat.inference.model import Model
+from betahat.inference.options import HAC, Cluster, Vcov, columns_for
+
+
+def covariance_of(model: Model, vcov: Vcov) -> Covariance:
+    classical = Covariance.classical(model)
+    if vcov == "classical":
+        return classical
+    kind = vcov.kind if isinstance(vcov, Cluster) else "HAC" if isinstance(vcov, HAC) else vcov
+    if model.known_sigma is not None:
+        raise RequestError(
+            f"A known sigma gives every row the same variance, and {kind} estimates it. Drop one of them."
+        )
+    if model.absorbed and kind in ("HC2", "HC3", "CR2", "CR3"):
+        raise RequestError(
+            f"{kind} needs each row's leverage, which absorbed fixed effects do not give. "
+            f"Use {kind[:2]}1, or write the effects as terms, such as + C(firm)."
+        )
+    rows = model.need_rows(f"The {kind} covariance")
+    groups, times = columns_for(vcov)
+    recipe = model.design.recipe.watching(rows.source, groups, times)
+    rows = rows.reading(tuple(recipe.numbers), tuple(recipe.labels))
+    if model.exact:  # no residuals: every sandwich is empty
+        return replace(classical, vcov=vcov, description=kind)
+    if isinstance(vcov, HAC):
+        return newey_west(
+            model, rows, vcov, recipe.labels[times[0]] if times and times[0] not in recipe.numbers else None
+        )
+    if isinstance(vcov, Cluster):
+        return clustered(model, rows, vcov) if vcov.kind == "CR1" else leave_out(model, rows, vcov)
+    return heteroskedastic(model, rows, vcov)

@@ -1,0 +1,1 @@
+"""Text, HTML, LaTeX and plots. Nothing here knows how a number was computed."""

@@ -1,0 +1,136 @@
+// Vectors of the build's width, and double-double arithmetic on them and on single values.
+#pragma once
+#include <cmath>
+#include <cstring>
+#include <new>
+
+#include "kernels.h"
+
+#if defined(__FMA__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+namespace betahat {
+namespace {
+
+typedef double Vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+
+INLINE Vec& at(double* p) { return *reinterpret_cast<Vec*>(p); }
+INLINE Vec at(const double* p) { return *reinterpret_cast<const Vec*>(p); }
+INLINE Vec spread(double x) { return x - Vec{}; }
+INLINE Size least(Size a, Size b) { return a < b ? a : b; }
+
+INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+
+// `lower` and `higher` return b where a is NaN.
+#if LANES == 8 && defined(__AVX512F__)
+INLINE Vec fused(Vec a, Vec b, Vec c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE Vec lower(Vec a, Vec b) { return _mm512_min_pd(a, b); }
+INLINE Vec higher(Vec a, Vec b) { return _mm512_max_pd(a, b); }
+#elif LANES == 4 && defined(__FMA__)
+INLINE Vec fused(Vec a, Vec b, Vec c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE Vec lower(Vec a, Vec b) { return _mm256_min_pd(a, b); }
+INLINE Vec higher(Vec a, Vec b) { return _mm256_max_pd(a, b); }
+#elif LANES == 2 && defined(__aarch64__)
+INLINE Vec fused(Vec a, Vec b, Vec c) { return vfmaq_f64(c, a, b); }
+INLINE Vec lower(Vec a, Vec b) { return vminnmq_f64(a, b); }
+INLINE Vec higher(Vec a, Vec b) { return vmaxnmq_f64(a, b); }
+#else
+INLINE Vec fused(Vec a, Vec b, Vec c) {
+  for (int l = 0; l < LANES; l++) c[l] = fused(a[l], b[l], c[l]);
+  return c;
+}
+INLINE Vec lower(Vec a, Vec b) { return a < b ? a : b; }
+INLINE Vec higher(Vec a, Vec b) { return a > b ? a : b; }
+#endif
+
+INLINE double total(Vec v) {
+  UNROLLED for (int half = LANES / 2; half; half /= 2)
+    UNROLLED for (int l = 0; l < half; l++) v[l] += v[l + half];
+  return v[0];
+}
+
+// The unevaluated sum hi + lo. Each operation errs by about 2^-105 of its operands.
+template <class T>
+struct Doubled {
+  T hi, lo;
+};
+
+// Knuth's two-sum: a + b, exactly.
+template <class T>
+INLINE Doubled<T> two_sum(T a, T b) {
+  T sum = a + b, part = sum - a;
+  return {sum, (a - (sum - part)) + (b - part)};
+}
+
+template <class T>
+INLINE Doubled<T> operator+(Doubled<T> a, Doubled<T> b) {
+  Doubled<T> sum = two_sum(a.hi, b.hi);
+  T rest = sum.lo + (a.lo + b.lo), hi = sum.hi + rest;
+  return {hi, rest - (hi - sum.hi)};
+}
+
+template <class T>
+INLINE Doubled<T> operator-(Doubled<T> a) {
+  return {-a.hi, -a.lo};
+}
+
+template <class T>
+INLINE Doubled<T> operator*(Doubled<T> a, T b) {
+  T hi = a.hi * b;
+  return {hi, fused(a.lo, b, fused(a.hi, b, -hi))};
+}
+
+template <class T>
+INLINE Doubled<T> operator*(Doubled<T> a, Doubled<T> b) {
+  Doubled<T> product = a * b.hi;
+  return {product.hi, fused(a.hi, b.lo, product.lo)};
+}
+
+// One Newton step from the rounded reciprocal.
+template <class T>
+INLINE Doubled<T> reciprocal(Doubled<T> a) {
+  T guess = 1.0 / a.hi;
+  return {guess, guess * fused(-guess, a.lo, fused(-guess, a.hi, 1.0 + T{}))};
+}
+
+using Scalar = Doubled<double>;
+
+// Plain vectors: the attributes of Vec do not survive as a template argument.
+typedef double Lanes __attribute__((vector_size(8 * LANES)));
+using Wide = Doubled<Lanes>;
+
+INLINE Scalar get(Matrix m, Size i, Size j) { return {m.hi[i * m.columns + j], m.lo[i * m.columns + j]}; }
+INLINE void put(Matrix m, Size i, Size j, Scalar x) { m.hi[i * m.columns + j] = x.hi, m.lo[i * m.columns + j] = x.lo; }
+INLINE void add(Matrix m, Size i, Size j, Scalar x) { put(m, i, j, get(m, i, j) + x); }
+
+// Row i of `out` += factor * row r of `in`, over columns [first, last).
+INLINE void add_row(Matrix out, Size i, Scalar factor, Matrix in, Size r, Size first, Size last) {
+  double *hi = out.hi + i * out.columns, *lo = out.lo + i * out.columns;
+  const double *in_hi = in.hi + r * in.columns, *in_lo = in.lo + r * in.columns;
+  Wide wide{spread(factor.hi), spread(factor.lo)};
+  Size j = first;
+  for (; j + LANES <= last; j += LANES) {
+    Wide sum = Wide{at(hi + j), at(lo + j)} + wide * Wide{at(in_hi + j), at(in_lo + j)};
+    at(hi + j) = sum.hi, at(lo + j) = sum.lo;
+  }
+  for (; j < last; j++) add(out, i, j, factor * get(in, r, j));
+}
+
+// Uninitialised scratch memory, aligned to a cache line.
+template <class T>
+struct Buffer {
+  T* data;
+  explicit Buffer(Size count) : data(static_cast<T*>(::operator new(sizeof(T) * count, std::align_val_t(64)))) {}
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { ::operator delete(data, std::align_val_t(64)); }
+  T& operator[](Size i) const { return data[i]; }
+};
+
+}  // namespace
+}  // namespace betahat

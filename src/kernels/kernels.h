@@ -1,0 +1,98 @@
+// What the bindings and the kernels share: plain data only.
+//
+// The kernels are compiled once per vector width. An inline function that both sides used could
+// be linked in its widest form and crash an older processor, so nothing here has a body, and the
+// kernels keep to an unnamed namespace and to no standard container.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+namespace betahat {
+
+using Size = std::int64_t;
+
+struct Input {
+  const char* data;
+  Size stride;  // in bytes
+};
+
+struct Factor {
+  const std::int32_t* codes;  // negative where missing
+  Size cells;
+};
+
+// A column is a product of inputs, plus perhaps one more input as its low part.
+struct Product {
+  Size first, last;  // its range in Rows::operands; empty for the constant
+  Size low;          // -1 for none
+};
+
+// One column, split by the cells of one factor. It stands for raw columns base, base + 1, ...
+struct Slot {
+  Size factor, column, base;
+};
+
+// A block of rows. Its raw columns are the first `dense` products, then each slot's cells.
+struct Rows {
+  Size size;
+  const Input* inputs;
+  Size n_inputs, watched_inputs;  // NaN in one of the first `watched_inputs` drops the row
+  const Factor* factors;
+  Size n_factors;
+  const Size* operands;
+  const Product* products;
+  Size n_products, dense;
+  const Slot* slots;
+  Size n_slots, width;  // width counts the raw columns
+  Size weight;          // an input, or -1; zero drops the row
+};
+
+// What a pass saw.
+struct Census {
+  bool* keep;
+  Size* dropped;   // by watched input, then by factor, then for zero weight
+  double* ranges;  // lowest and highest kept value of each input
+  std::uint64_t fingerprint;
+  double log_weight;
+};
+
+// A row-major matrix of double-doubles.
+struct Matrix {
+  double *hi, *lo;
+  Size rows, columns;
+};
+
+// A sparse matrix of double-doubles.
+struct Entries {
+  const Size *rows, *columns;
+  const double *hi, *lo;
+  Size count;
+};
+
+// Where `combine` puts each row's linear combinations q. Any pointer may be null.
+struct Sinks {
+  Size stored;          // the first `stored` go to `values`, one array each,
+  double *values, *lows;
+  double* squares;      // the others to their sum of squares,
+  Factor groups;        // and to the sum, by group, of weight * q[0] * q[j].
+  double* scores;
+};
+
+// The rank rule: column j is aliased when its leftover is at most the sum over i <= j of |c_i| * noise_i.
+struct RankRule {
+  const double* noise;
+  Size candidates;  // later columns are responses, and never pivots
+};
+
+struct Kernels {
+  void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, Census&);
+  void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, Census&);
+  void (*settle)(Matrix work, Matrix pivots, const RankRule&, Size first, Size last);
+  void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
+  void (*multiply)(Matrix out, const Entries&, Matrix right);
+  void (*congruence)(Matrix out, const Entries&, Matrix middle);
+};
+
+extern const Kernels avx512, avx2, neon, portable;
+
+}  // namespace betahat

@@ -1,0 +1,211 @@
+// Python's view of the kernels: picks a vector width, checks every shape and index, releases the GIL.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "codes.h"
+
+#if defined(BETAHAT_X86)
+#include <cpuid.h>
+#endif
+
+namespace nb = nanobind;
+using namespace betahat;
+
+namespace {
+
+template <class T, int Axes = 1>
+using Array = nb::ndarray<T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+using Strided = nb::ndarray<const double, nb::ndim<1>, nb::device::cpu>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+// The widths that this processor runs, widest first.
+std::vector<std::pair<std::string, const Kernels*>> supported() {
+  std::vector<std::pair<std::string, const Kernels*>> found;
+#if defined(BETAHAT_X86)
+  unsigned a, b, c = 0, d, saved = 0, extended = 0;
+  __get_cpuid(1, &a, &b, &c, &d);
+  bool fma = c & bit_FMA;
+  if (c & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // the registers that the system saves
+  __get_cpuid_count(7, 0, &a, &extended, &c, &d);
+  unsigned wide = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
+  if ((saved & 0xE6) == 0xE6 && (extended & wide) == wide) found.emplace_back("avx512", &avx512);
+  if ((saved & 6) == 6 && fma && (extended & bit_AVX2)) found.emplace_back("avx2", &avx2);
+#elif defined(BETAHAT_ARM)
+  found.emplace_back("neon", &neon);
+#endif
+  found.emplace_back("portable", &portable);
+  return found;
+}
+
+const Kernels* active = supported()[0].second;
+
+void require(bool holds) {
+  if (!holds) throw std::logic_error("betahat passed its kernel arrays that do not fit together");
+}
+
+bool within(Size index, Size count) { return 0 <= index && index < count; }
+
+template <class A>
+auto sized(const A& array, Size count) {
+  require(Size(array.size()) == count);
+  return array.data();
+}
+
+template <class T>
+Matrix matrix(const Array<T, 3>& array) {
+  require(array.shape(0) == 2);
+  Size rows = array.shape(1), columns = array.shape(2);
+  double* data = const_cast<double*>(array.data());
+  return {data, data + rows * columns, rows, columns};
+}
+
+// Keeps a block's arrays alive, and what the last pass over it saw.
+struct Block {
+  std::vector<Strided> arrays;
+  std::vector<std::pair<Array<const std::int32_t>, Size>> coded;
+  std::vector<Input> inputs;
+  std::vector<Factor> factors;
+  std::vector<Size> operands;
+  std::vector<Product> products;
+  std::vector<Slot> slots;
+  Rows rows;
+
+  Block(Size size, std::vector<Strided> numbers, Size watched, decltype(coded) codes,
+        const std::vector<std::pair<std::vector<Size>, Size>>& columns, Size dense,
+        const std::vector<std::pair<Size, Size>>& splits, Size weight)
+      : arrays(std::move(numbers)), coded(std::move(codes)) {
+    Size n_inputs = arrays.size(), width = dense;
+    for (auto& array : arrays) inputs.push_back({reinterpret_cast<const char*>(sized(array, size)), 8 * array.stride(0)});
+    for (auto& [array, cells] : coded) factors.push_back({sized(array, size), cells});
+    for (auto& [parts, low] : columns) {
+      require(within(low + 1, n_inputs + 1));
+      for (Size part : parts) require(within(part, n_inputs)), operands.push_back(part);
+      products.push_back({Size(operands.size() - parts.size()), Size(operands.size()), low});
+    }
+    for (auto [factor, column] : splits) {
+      require(within(factor, factors.size()) && within(column, products.size()));
+      slots.push_back({factor, column, width});
+      width += factors[factor].cells;
+    }
+    require(within(watched, n_inputs + 1) && within(weight + 1, n_inputs + 1) && within(dense - 1, products.size()));
+    rows = {size, inputs.data(), n_inputs, watched, factors.data(), Size(factors.size()), operands.data(),
+            products.data(), Size(products.size()), dense, slots.data(), Size(slots.size()), width, weight};
+  }
+
+  Census census(Array<bool>& keep, Array<Size>& dropped, Array<double, 2>& ranges) const {
+    return {sized(keep, rows.size), sized(dropped, rows.watched_inputs + rows.n_factors + 1),
+            sized(ranges, 2 * rows.n_inputs), 0, 0};
+  }
+};
+
+Entries entries(const Array<const Size>& rows, const Array<const Size>& columns, const Array<const double, 2>& values,
+                Size n_rows, Size n_columns) {
+  Size count = rows.size();
+  Entries m{rows.data(), sized(columns, count), sized(values, 2 * count), values.data() + count, count};
+  for (Size e = 0; e < count; e++) require(within(m.rows[e], n_rows) && within(m.columns[e], n_columns));
+  return m;
+}
+
+void check_solve(Matrix work, Matrix pivots, Size first, Size last) {
+  require(work.rows == work.columns && pivots.rows == 1 && pivots.columns == work.rows);
+  require(0 <= first && last <= work.rows);
+}
+
+void bind_rows(nb::module_& module) {
+  nb::class_<Block>(module, "Rows")
+      .def(nb::init<Size, std::vector<Strided>, Size, decltype(Block::coded),
+                    const std::vector<std::pair<std::vector<Size>, Size>>&, Size,
+                    const std::vector<std::pair<Size, Size>>&, Size>())
+      .def("summarise",
+           [](const Block& block, Array<double> origin, Array<const double> scale, Array<double, 3> gram,
+              Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+             const Rows& rows = block.rows;
+             Matrix out = matrix(gram);
+             require(out.rows == rows.width && out.columns == rows.width);
+             Census census = block.census(keep, dropped, ranges);
+             nb::gil_scoped_release unlocked;
+             active->summarise(rows, sized(origin, rows.dense), sized(scale, rows.n_products + 1), out, census);
+             return std::pair(census.fingerprint, census.log_weight);
+           })
+      .def("combine",
+           [](const Block& block, Array<double> origin, Array<const double, 3> coefficients, bool exact, Size stored,
+              Array<double, 3> values, Array<double> squares, Array<const std::int32_t> groups,
+              Array<double, 2> scores, Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+             const Rows& rows = block.rows;
+             Matrix m = matrix(coefficients);
+             Size parts = values.shape(0), cells = scores.shape(0);  // an empty array turns its sink off
+             require(m.columns == rows.width && within(stored, m.rows + 1) && parts <= 2);
+             Sinks sinks{stored, nullptr, nullptr, nullptr, {nullptr, cells}, nullptr};
+             if (parts) sinks.values = sized(values, parts * stored * rows.size);
+             if (parts == 2) sinks.lows = sinks.values + stored * rows.size;
+             if (squares.size()) sinks.squares = sized(squares, rows.size);
+             if (scores.size()) {
+               require(stored > 0);
+               sinks.groups.codes = sized(groups, rows.size), sinks.scores = sized(scores, cells * (m.rows - stored));
+             }
+             Census census = block.census(keep, dropped, ranges);
+             nb::gil_scoped_release unlocked;
+             active->combine(rows, sized(origin, rows.dense), m, exact, sinks, census);
+             return census.fingerprint;
+           });
+  module.def("factorise", [](Array<const Size> keys, Array<std::int32_t> codes) {
+    auto* distinct = new std::vector<Size>;
+    nb::capsule owner(distinct, [](void* p) noexcept { delete static_cast<std::vector<Size>*>(p); });
+    {
+      nb::gil_scoped_release unlocked;
+      *distinct = factorise(keys.data(), keys.size(), sized(codes, keys.size()));
+    }
+    return nb::ndarray<nb::numpy, Size, nb::ndim<1>>(distinct->data(), {distinct->size()}, owner);
+  });
+  module.def("sum_by", [](const Array<const std::int32_t>& codes, const Array<const double, 2>& values,
+                          const Array<double, 2>& sums) {
+    Size count = codes.size(), width = sums.shape(1);
+    sum_by({codes.data(), Size(sums.shape(0))}, count, width, sized(values, count * width), sums.data());
+  }, Unlocked());
+}
+
+void bind_algebra(nb::module_& module) {
+  using Out = const Array<double, 3>&;
+  using In = const Array<const double, 3>&;
+  using Index = const Array<const Size>&;
+  using Table = const Array<const double, 2>&;
+  module.def("settle", [](Out work, Out pivots, Array<const double> noise, Size candidates, Size first, Size last) {
+    check_solve(matrix(work), matrix(pivots), first, last);
+    active->settle(matrix(work), matrix(pivots), {sized(noise, work.shape(1)), candidates}, first, last);
+  }, Unlocked());
+  module.def("reduce", [](Out work, Out pivots, Size first_pivot, Size last_pivot, Size first, Size last) {
+    check_solve(matrix(work), matrix(pivots), first_pivot, last);
+    require(last_pivot <= first && 0 <= first);
+    active->reduce(matrix(work), matrix(pivots), first_pivot, last_pivot, first, last);
+  }, Unlocked());
+  module.def("multiply", [](Out out, Index rows, Index columns, Table values, In right) {
+    require(out.shape(2) == right.shape(2));
+    active->multiply(matrix(out), entries(rows, columns, values, out.shape(1), right.shape(1)), matrix(right));
+  }, Unlocked());
+  module.def("congruence", [](Out out, Index rows, Index columns, Table values, In middle) {
+    require(out.shape(1) == out.shape(2) && middle.shape(1) == middle.shape(2));
+    active->congruence(matrix(out), entries(rows, columns, values, out.shape(1), middle.shape(1)), matrix(middle));
+  }, Unlocked());
+}
+
+}  // namespace
+
+NB_MODULE(_kernels, module) {
+  nb::set_leak_warnings(false);  // a block may outlive the interpreter on a worker thread
+  module.def("widths", [] {
+    std::vector<std::string> names;
+    for (auto& [name, kernels] : supported()) names.push_back(name);
+    return names;
+  });
+  module.def("use", [](const std::string& wanted) {
+    for (auto& [name, kernels] : supported())
+      if (name == wanted) active = kernels;
+  });
+  bind_rows(module);
+  bind_algebra(module);
+}

@@ -1,0 +1,162 @@
+// Z'WZ to about 97 bits, at four vector operations per product.
+//
+// Each running sum starts at four times the Cauchy-Schwarz bound of its total, so that it always
+// stays within a factor of two of itself. Then next = fma(x, y, sum) moves it by a step that
+// sum - next gives exactly (Sterbenz), and fma(x, y, sum - next) is the part of x*y that the step
+// lost. The lost parts are small enough to add up in plain float64.
+#pragma once
+#include "tile.h"
+
+namespace betahat {
+namespace {
+
+// Products of HEIGHT by 3 columns at a time: two registers each, and a few for the operands.
+constexpr int HEIGHT = LANES == 4 ? 2 : 3;
+constexpr Size GROUP = 6;   // a multiple of both sides
+constexpr Size STRIP = 48;  // columns that stay in the second-level cache while the others pass
+
+class Summariser {
+ public:
+  Summariser(Tile& tile, Matrix gram)
+      : tile(tile), rows(tile.rows), gram(gram), left(rows.n_products + GROUP), right(rows.n_products + GROUP),
+        weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH), across(rows.n_slots ? 2 * ROWS * rows.dense : 0) {
+    for (Size c = 0; c < rows.n_products + GROUP; c++) left[c] = right[c] = {ZEROS, ZEROS, 0};
+  }
+
+  void add_tile(double weight_scale) {
+    for (Size c = 0; c < rows.n_products; c++) left[c] = right[c] = tile.columns[c];
+    if (rows.weight >= 0)
+      for (Size c = 0; c < rows.n_products; c++) weigh(c, weight_scale);
+    calls = 0;
+    add_dense();
+    if (rows.n_slots) add_slots();
+  }
+
+ private:
+  Tile& tile;
+  const Rows& rows;
+  Matrix gram;
+  Buffer<Column> left, right;  // W Z and Z; both hold the weighted norm
+  Buffer<double> weighted, across;
+  Size calls = 0;
+
+  void weigh(Size c, double weight_scale) {
+    double *hi = &weighted[2 * c * PITCH], *lo = hi + PITCH;
+    const double *w = tile.input(rows.weight), *x_hi = right[c].hi, *x_lo = right[c].lo;
+    Vec squares[2] = {};
+    for (Size t = 0, end = tile.padded; t < end; t += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
+      Size r = t + u * LANES;
+      Wide x = Wide{at(x_hi + r), at(x_lo + r)} * Lanes(at(w + r) * weight_scale);
+      at(hi + r) = x.hi, at(lo + r) = x.lo, squares[u] = fused(x.hi, at(x_hi + r), squares[u]);
+    }
+    right[c].norm = __builtin_sqrt(total(squares[0] + squares[1]));
+    left[c] = {hi, lo, right[c].norm};
+  }
+
+  // Left columns [i, i + Height) times right columns [j, j + 3), or the lower triangle of that.
+  // Lows counts the sides that have low parts.
+  template <int Height, bool Triangle, int Lows>
+  __attribute__((noinline)) void multiply(Size i, Size j) {
+    const Column *x = &left[i], *y = &right[j];
+    const char* ahead = tile.upcoming(calls++);
+    Vec sum[Height][3], lost[Height][3] = {};
+    UNROLLED for (int a = 0; a < Height; a++)
+      UNROLLED for (int b = 0; b < 3; b++) sum[a][b] = spread(4 * x[a].norm * y[b].norm);
+    for (Size r = 0, end = tile.padded; r < end; r += LANES) {
+      __builtin_prefetch(ahead + 8 * r, 0, 2);
+      UNROLLED for (int a = 0; a < Height; a++) UNROLLED for (int b = 0; b < (Triangle ? a + 1 : 3); b++) {
+        Vec u = at(x[a].hi + r), v = at(y[b].hi + r), next = fused(u, v, sum[a][b]);
+        Vec rest = fused(u, v, sum[a][b] - next);
+        if (Lows > 0) rest = fused(at(x[a].lo + r), v, rest);
+        if (Lows > 1) rest = fused(u, at(y[b].lo + r), rest);
+        lost[a][b] += rest, sum[a][b] = next;
+      }
+    }
+    UNROLLED for (int a = 0; a < Height; a++) UNROLLED for (int b = 0; b < (Triangle ? a + 1 : 3); b++)
+      if (i + a < rows.dense)
+        add(gram, i + a, j + b, {total(sum[a][b] - 4 * x[a].norm * y[b].norm), total(lost[a][b])});
+  }
+
+  template <int Height, bool Triangle = false>
+  void add_products(Size i, Size j) {
+    if (i >= rows.dense) return;
+    bool left_low = false, right_low = false;
+    for (int a = 0; a < Height; a++) left_low |= left[i + a].lo != ZEROS;
+    for (int b = 0; b < 3; b++) right_low |= right[j + b].lo != ZEROS;
+    if (right_low) multiply<Height, Triangle, 2>(i, j);
+    else if (left_low) multiply<Height, Triangle, 1>(i, j);
+    else multiply<Height, Triangle, 0>(i, j);
+  }
+
+  void add_dense() {
+    for (Size strip = 0; strip < rows.dense; strip += STRIP)
+      for (Size i = strip; i < rows.dense; i += GROUP) {
+        for (Size a = i; a < i + GROUP; a += HEIGHT)
+          for (Size j = strip; j < least(i, strip + STRIP); j += 3) add_products<HEIGHT>(a, j);
+        if (i >= strip + STRIP) continue;
+        add_products<3, true>(i, i);
+        add_products<HEIGHT>(i + 3, i);
+        if (HEIGHT == 2) add_products<1>(i + 5, i);
+        add_products<3, true>(i + 3, i + 3);
+      }
+  }
+
+  // A factor's cell picks the row of the Gram matrix that a row of data is added to.
+  void add_slots() {
+    Matrix dense{across.data, across.data + ROWS * rows.dense, ROWS, rows.dense};
+    for (Size c = 0; c < rows.dense; c++)
+      for (Size r = 0; r < tile.count; r++) put(dense, r, c, {right[c].hi[r], right[c].lo[r]});
+    for (Size r = 0; r < tile.count; r++) {
+      if (!tile.kept(r)) continue;
+      for (Size s = 0; s < rows.n_slots; s++) {
+        Slot slot = rows.slots[s];
+        Size i = slot.base + tile.codes(slot.factor)[r];
+        Scalar x{left[slot.column].hi[r], left[slot.column].lo[r]};
+        add_row(gram, i, x, dense, r, 0, rows.dense);
+        for (Size t = 0; t <= s; t++) {
+          Slot other = rows.slots[t];
+          Scalar y{right[other.column].hi[r], right[other.column].lo[r]};
+          add(gram, i, other.base + tile.codes(other.factor)[r], x * y);
+        }
+      }
+    }
+  }
+};
+
+// The sum of the logarithms of a tile's kept weights, from one call of log.
+double log_weight(const Tile& tile) {
+  const double* w = tile.input(tile.rows.weight);
+  constexpr std::uint64_t MANTISSA = (std::uint64_t(1) << 52) - 1, ONE = std::uint64_t(1023) << 52;
+  double mantissas[8] = {1, 1, 1, 1, 1, 1, 1, 1}, product = 1;  // each below 2, so the product is finite
+  Size exponents = 0;
+  for (Size r = 0; r < tile.padded; r += 8)
+    for (int l = 0; l < 8; l++) {
+      std::uint64_t bits;
+      double mantissa;
+      std::memcpy(&bits, w + r + l, 8);
+      exponents += bits >> 52, bits = (bits & MANTISSA) | ONE;
+      std::memcpy(&mantissa, &bits, 8);
+      mantissas[l] *= mantissa;
+    }
+  for (double mantissa : mantissas) product *= mantissa;
+  return __builtin_log(product) + double(exponents - 1023 * (tile.padded - tile.n_holes)) * 0.6931471805599453;
+}
+
+// `scale` multiplies each product, and its last entry the weights.
+void summarise(const Rows& rows, double* origin, const double* scale, Matrix gram, Census& census) {
+  Tile tile(rows, origin, scale, census);
+  Summariser summariser(tile, gram);
+  while (tile.next()) {
+    if (tile.empty()) continue;
+    summariser.add_tile(scale[rows.n_products]);
+    if (rows.weight >= 0) census.log_weight += log_weight(tile);
+  }
+  for (Size c = 0; c < rows.dense; c++)
+    if (origin[c] != origin[c]) origin[c] = 0;
+  for (Size strip = 0; strip < gram.rows; strip += 8)
+    for (Size i = strip; i < gram.rows; i++)
+      for (Size j = strip; j < least(i, strip + 8); j++) put(gram, j, i, get(gram, i, j));
+}
+
+}  // namespace
+}  // namespace betahat

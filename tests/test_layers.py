@@ -1,0 +1,55 @@
+"""Imports point one way, down the layers of docs/architecture.md."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import betahat
+
+PACKAGE = Path(betahat.__file__).parent
+LAYERS = [
+    {"errors", "caching"},
+    {"core"},
+    {"sources", "formula"},
+    {"design"},
+    {"engine"},
+    {"inference"},
+    {"explain", "plan", "many", "storage"},
+    {"present"},
+    {"api"},
+    {"__init__"},
+    {"cli", "sklearn"},
+    {"__main__"},
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield node.module
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE))
+)
+def test_a_module_imports_only_from_its_own_layer_and_those_below(path):
+    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    targets = {
+        [*name.split("."), "__init__"][1] for name in imported(path) if name.split(".")[0] == "betahat"
+    }
+    assert [target for target in targets - {own} if HEIGHT[target] >= HEIGHT[own]] == []
+
+
+def test_importing_betahat_loads_no_heavy_library():
+    code = "import sys, betahat; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"pandas", "polars", "scipy", "matplotlib", "dask", "rich", "typer", "sklearn"} & set(loaded)
