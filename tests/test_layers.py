@@ -14,7 +14,7 @@ LAYERS = [
     {"errors", "caching"},
     {"core"},
     {"sources", "formula"},
-    {"design"},
+    {"matrix"},
     {"engine"},
     {"inference"},
     {"explain", "plan", "many", "storage"},

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.design.recipe import Recipe
 from betahat.errors import DataError, counted
+from betahat.matrix.recipe import Recipe
 from betahat.sources import Source, open_source
 
 

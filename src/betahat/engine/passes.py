@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from betahat.core.threads import ordered_map
-from betahat.design.layout import Layout
-from betahat.design.piece import Piece
 from betahat.engine.progress import tracked
 from betahat.errors import DataError
+from betahat.matrix.layout import Layout
+from betahat.matrix.piece import Piece
 from betahat.sources.base import Batch, Reread, Source
 
 Result = TypeVar("Result")

@@ -12,11 +12,11 @@ import numpy as np
 from betahat.core.arrays import Floats
 from betahat.core.doubled import rounded, transposed
 from betahat.core.solve import solve
-from betahat.design.columns import Design, TermColumns
 from betahat.errors import RequestError, listing
 from betahat.inference.covariance import Covariance
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame, Test, undefined, wald
+from betahat.matrix.columns import Design, TermColumns
 
 
 class Line(NamedTuple):

@@ -9,9 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.design.groups import Grouped
-from betahat.design.levels import number_labels
-from betahat.design.piece import Piece
 from betahat.engine.passes import Rows
 from betahat.errors import RequestError, counted
 from betahat.inference.clustered import complete, scores_by
@@ -19,6 +16,9 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import HAC
+from betahat.matrix.groups import Grouped
+from betahat.matrix.levels import number_labels
+from betahat.matrix.piece import Piece
 from betahat.sources import Field
 
 

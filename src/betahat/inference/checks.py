@@ -12,8 +12,6 @@ import numpy as np
 
 from betahat.core.doubled import rounded
 from betahat.core.solve import Solution
-from betahat.design.columns import TermColumns
-from betahat.design.evaluate import bare
 from betahat.errors import RequestError, listing
 from betahat.formula import label
 from betahat.inference.collinearity import inflation, partners
@@ -26,6 +24,8 @@ from betahat.inference.options import HAC, Cluster, Vcov
 from betahat.inference.residual_scan import Auxiliary, Scan, auxiliaries, scan
 from betahat.inference.rowwise import Scale
 from betahat.inference.sandwich import covariance_of
+from betahat.matrix.columns import TermColumns
+from betahat.matrix.evaluate import bare
 
 _ALPHA = 0.05
 _MOST_CURVED = 50  # terms whose squares are tried

@@ -9,8 +9,6 @@ from itertools import combinations
 import numpy as np
 
 from betahat.core.arrays import Codes, Flags
-from betahat.design.groups import Grouped, Keys
-from betahat.design.piece import Piece
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, listing
 from betahat.formula.tree import Column
@@ -18,6 +16,8 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import Cluster
+from betahat.matrix.groups import Grouped, Keys
+from betahat.matrix.piece import Piece
 from betahat.sources import Labels
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from betahat.core.solve import solve
-from betahat.design.columns import TermColumns
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame
+from betahat.matrix.columns import TermColumns
 
 
 def inflation(model: Model, columns: list[int]) -> float:

@@ -12,16 +12,16 @@ from betahat.core.accuracy import Refinement, settle_digits
 from betahat.core.arrays import Floats
 from betahat.core.solve import Problem, Solution, solve
 from betahat.core.summary import Summary
-from betahat.design.columns import Design
-from betahat.design.freeze import NoRowsError, Pass, freeze
-from betahat.design.layout import MOST_COLUMNS, Layout
-from betahat.design.piece import Piece
-from betahat.design.recipe import Recipe
-from betahat.design.tally import Tally
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, FormulaError, counted, listing
 from betahat.inference.forms import Forms, Space, origins_of
 from betahat.inference.model import Model
+from betahat.matrix.columns import Design
+from betahat.matrix.freeze import NoRowsError, Pass, freeze
+from betahat.matrix.layout import MOST_COLUMNS, Layout
+from betahat.matrix.piece import Piece
+from betahat.matrix.recipe import Recipe
+from betahat.matrix.tally import Tally
 from betahat.sources import Source
 
 

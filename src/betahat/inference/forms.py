@@ -13,7 +13,7 @@ from betahat.core.block import Block, Combinations
 from betahat.core.doubled import Sparse, transposed
 from betahat.core.solve import about_origins
 from betahat.core.summary import Summary
-from betahat.design.piece import Piece
+from betahat.matrix.piece import Piece
 
 
 class Space(Protocol):

@@ -10,13 +10,13 @@ import numpy as np
 from betahat.core.arrays import Floats
 from betahat.core.block import Block
 from betahat.core.summary import Summary
-from betahat.design.piece import Piece
 from betahat.engine.passes import Rows
 from betahat.errors import listing
 from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import Named
+from betahat.matrix.piece import Piece
 
 FULL_LEVERAGE = 1 - 1e-11  # beyond this, 1 - h is lost in h's rounding
 

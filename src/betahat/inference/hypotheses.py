@@ -11,8 +11,6 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.core.doubled import doubled, rational, rounded
-from betahat.design.columns import TermColumns
-from betahat.design.evaluate import FUNCTIONS
 from betahat.errors import RequestError, listing
 from betahat.formula import columns_of, label
 from betahat.formula.hypothesis import parse_hypothesis
@@ -22,6 +20,8 @@ from betahat.inference.distributions import checked_positive, t_tail
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame, Test, undefined, wald
+from betahat.matrix.columns import TermColumns
+from betahat.matrix.evaluate import FUNCTIONS
 
 _DERIVATIVES: dict[str, Callable[[float], float]] = {
     "log": lambda x: 1 / x,

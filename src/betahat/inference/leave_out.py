@@ -15,14 +15,14 @@ import numpy as np
 
 from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.codes import sum_by
-from betahat.design.groups import Grouped, group_codes
-from betahat.design.piece import Piece
 from betahat.engine.passes import Rows
 from betahat.inference.clustered import describe, enough_clusters, few_clusters, groups_of
 from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import Cluster
+from betahat.matrix.groups import Grouped, group_codes
+from betahat.matrix.piece import Piece
 
 _SINGULAR = 1e-10  # an eigenvalue of I - H below this is a direction that the cluster alone determines
 

@@ -14,12 +14,12 @@ from betahat.core.arrays import Doubled, Floats
 from betahat.core.doubled import Sparse, doubled, rounded, square_root, transposed
 from betahat.core.solve import Problem, Solution, solve
 from betahat.core.summary import Summary
-from betahat.design.columns import Design
-from betahat.design.piece import Piece
-from betahat.design.tally import Tally
 from betahat.engine.passes import Rows
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms, Space, origins_of
+from betahat.matrix.columns import Design
+from betahat.matrix.piece import Piece
+from betahat.matrix.tally import Tally
 
 # Row-wise sums that cancel by less than this factor keep 13 digits in plain float64.
 _PLAIN_CANCELLATION = 1e3

@@ -14,13 +14,13 @@ from betahat.core.arrays import Floats
 from betahat.core.block import Block
 from betahat.core.doubled import rounded, square_root
 from betahat.core.summary import Summary
-from betahat.design.layout import Layout
-from betahat.design.piece import Piece
 from betahat.errors import RequestError
 from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.wald import undefined, wald
+from betahat.matrix.layout import Layout
+from betahat.matrix.piece import Piece
 
 _SAME = 1e-9  # squared lengths that differ by less are equal
 

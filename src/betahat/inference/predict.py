@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Flags, Floats
 from betahat.core.doubled import doubled, square_root, transposed
-from betahat.design.layout import Layout
-from betahat.design.levels import level_names
-from betahat.design.piece import Piece
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, RequestError, suggest
 from betahat.formula.tree import Column
@@ -21,6 +18,9 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import checked_level, t_critical
 from betahat.inference.forms import Forms, origins_of
 from betahat.inference.model import Model
+from betahat.matrix.layout import Layout
+from betahat.matrix.levels import level_names
+from betahat.matrix.piece import Piece
 from betahat.sources import Source
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from betahat.design.recipe import Recipe
 from betahat.errors import counted, listing
 from betahat.formula.tree import Formula
 from betahat.inference.clustered import GapError
@@ -14,6 +13,7 @@ from betahat.inference.estimate import estimate, prepare
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov, columns_for
 from betahat.inference.sandwich import covariance_of
+from betahat.matrix.recipe import Recipe
 from betahat.sources import Source
 
 

@@ -12,11 +12,11 @@ from betahat.core.arrays import Floats
 from betahat.core.doubled import Sparse, doubled, square_root
 from betahat.core.solve import Problem, Solution, solve
 from betahat.core.summary import Summary
-from betahat.design.columns import TermColumns
-from betahat.design.piece import Piece
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.rowwise import Influence, Scale, pulls
+from betahat.matrix.columns import TermColumns
+from betahat.matrix.piece import Piece
 
 _SUSPECTS = 5  # the most influential rows that are kept
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.core.doubled import Sparse, doubled, square_root, transposed
-from betahat.design.piece import Piece
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms
 from betahat.inference.heteroskedastic import FULL_LEVERAGE
 from betahat.inference.model import Model
+from betahat.matrix.piece import Piece
 
 
 def gather(model: Model, what: str, work: Callable[[Piece], Floats]) -> Floats:

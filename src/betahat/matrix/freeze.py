@@ -18,14 +18,14 @@ from betahat.core.block import CONSTANT, Block, Product
 from betahat.core.doubled import square_root
 from betahat.core.solve import Problem, solve
 from betahat.core.summary import Summary
-from betahat.design import quantiles
-from betahat.design.evaluate import whole_setting
-from betahat.design.layout import basis_width
-from betahat.design.piece import Piece
-from betahat.design.recipe import Recipe, calls_in
 from betahat.errors import DataError
 from betahat.formula import label
 from betahat.formula.tree import Call, Expression
+from betahat.matrix import quantiles
+from betahat.matrix.evaluate import whole_setting
+from betahat.matrix.layout import basis_width
+from betahat.matrix.piece import Piece
+from betahat.matrix.recipe import Recipe, calls_in
 
 Fact = TypeVar("Fact")
 Pass: TypeAlias = tuple[

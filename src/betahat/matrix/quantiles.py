@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Floats
-from betahat.design.piece import Piece
+from betahat.matrix.piece import Piece
 
 Bits: TypeAlias = NDArray[np.uint64]
 Histogram: TypeAlias = tuple[Bits, Floats]  # distinct leading bits in order, and how many values have them

@@ -6,10 +6,10 @@ from itertools import product as combinations
 from typing import NamedTuple, TypeAlias
 
 from betahat.core.block import CONSTANT, Product
-from betahat.design.evaluate import LOGIC, whole_setting
-from betahat.design.recipe import Recipe
 from betahat.errors import LimitError
 from betahat.formula.tree import Call, Column, Constant, Expression, Operation, Variable
+from betahat.matrix.evaluate import LOGIC, whole_setting
+from betahat.matrix.recipe import Recipe
 
 MOST_COLUMNS = 5_000
 _MOST_OPERANDS = 64  # a higher power is computed whole, and rounded

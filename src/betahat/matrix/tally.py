@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.design.piece import Piece
+from betahat.matrix.piece import Piece
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from betahat.caching import cached_property
-from betahat.design.evaluate import Frozen, bare, text_comparison
 from betahat.errors import DataError, FormulaError, RequestError, suggest
 from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Formula, Operation, Variable
+from betahat.matrix.evaluate import Frozen, bare, text_comparison
 from betahat.sources.base import Field, Source
 
 _NUMBERS = Field("number")

@@ -14,12 +14,12 @@ from betahat.core.block import CONSTANT, Block, Product, Slot
 from betahat.core.codes import cross
 from betahat.core.doubled import difference
 from betahat.core.summary import Summary, UnusableColumnError, summarise
-from betahat.design.evaluate import Evaluator, bare
-from betahat.design.layout import MOST_COLUMNS, Input, Layout, too_many_columns
-from betahat.design.levels import level_names
 from betahat.errors import DataError, listing
 from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Variable
+from betahat.matrix.evaluate import Evaluator, bare
+from betahat.matrix.layout import MOST_COLUMNS, Input, Layout, too_many_columns
+from betahat.matrix.levels import level_names
 from betahat.sources.base import Batch, Labels
 
 

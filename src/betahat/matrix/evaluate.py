@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.design import bases
-from betahat.design.levels import level_names, number_labels
 from betahat.formula.tree import Call, Column, Constant, Expression, Operation
+from betahat.matrix import bases
+from betahat.matrix.levels import level_names, number_labels
 from betahat.sources.base import Batch, Labels
 
 # What center, scale, mean, poly, ns and bs learned from the rows of the fit.

@@ -16,12 +16,12 @@ from betahat.core.arrays import Floats
 from betahat.core.block import CONSTANT, Block, Product
 from betahat.core.doubled import Sparse, doubled
 from betahat.core.solve import FLOAT32_PRECISION, FLOAT64_PRECISION, Problem
-from betahat.design.layout import MOST_COLUMNS, Input, Key, Layout, too_many_columns
-from betahat.design.levels import in_order
-from betahat.design.piece import Piece
 from betahat.errors import FormulaError, suggest
 from betahat.formula import columns_of
 from betahat.formula.tree import Call, Term, Variable
+from betahat.matrix.layout import MOST_COLUMNS, Input, Key, Layout, too_many_columns
+from betahat.matrix.levels import in_order
+from betahat.matrix.piece import Piece
 from betahat.sources import spell
 
 INTERCEPT = "Intercept"
