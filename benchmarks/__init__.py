@@ -1,0 +1,1 @@
+"""Speed and memory beside other programs. Run ``python -m benchmarks --help``."""
