@@ -144,7 +144,9 @@ WORKLOADS = (
     | _variant("absorb", "text")
     | _variant("absorb", "weights")
     # pyfixest's default iteration stops short of the answer here, so its preconditioned solver is the rival.
-    | _variant("absorb", "poor", rival="pyfixest (LSMR)", must=None, aim=None)
+    | _variant(
+        "absorb", "poor", rival="pyfixest (LSMR)", others=(), slow_others=("R fixest",), must=None, aim=None
+    )
     | {
         f"{job}-{millions}m": _file(job, millions * 1_000_000)
         for job in ("csv", "parquet")
