@@ -1,0 +1,101 @@
+"""What all pictures share: the figure, the colours, and labels that stay text."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from betahat.present.page import printable
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
+MARKERS = ("o", "^", "s", "D", "v", "P")  # so that colour is never the only difference
+INK, GREY, FAINT = "#222222", "#666666", "#E8E8E8"
+
+
+class Picture(Figure):
+    """A figure that shows in a notebook whether or not pyplot has been imported."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        # Whatever the user's settings, no name from the data is handed to TeX, and `plain` holds.
+        for text in self.findobj(Text):
+            text.set_usetex(False)
+            text.set_parse_math(True)
+        super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 4.4)
+) -> tuple[Figure, list[Axes]]:
+    """A figure of this size in inches, and its panels row by row. It needs no pyplot and no display."""
+    figure = Picture(figsize=size, dpi=110, layout="constrained", facecolor="white")
+    FigureCanvasAgg(figure)
+    panels = [figure.add_subplot(rows, columns, place + 1) for place in range(rows * columns)]
+    for axes in panels:
+        axes.set_facecolor("white")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[:].set_color(GREY)
+        axes.tick_params(colors=GREY, labelcolor=INK, labelsize=9)
+        axes.grid(color=FAINT, linewidth=0.6)
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def plain(text: str, width: int = 60, lines: int = 2) -> str:
+    r"""Text that matplotlib shows as it is, wrapped, and cut short after so many lines.
+
+    Dollar signs would start mathematics, and a legend skips a label that begins with an underscore.
+
+    >>> plain("cost in $"), plain("_x")
+    ('cost in \\$', '\u200b_x')
+    """
+    wrapped = textwrap.wrap(printable(text), width, break_on_hyphens=False)
+    shown = "\n".join(wrapped[:lines]) + "…" * (len(wrapped) > lines)
+    return "\N{ZERO WIDTH SPACE}" * shown.startswith("_") + shown.replace("$", r"\$")
+
+
+def describe(axes: Axes, title: str, x: str = "", y: str = "", note: str = "") -> None:
+    """Set a panel's title, the note under it and its axis labels, all as plain text that fits."""
+    figure, grid = axes.figure.figure, axes.get_gridspec()
+    assert grid is not None
+    width, height = figure.get_size_inches() / (grid.ncols, grid.nrows) - 0.9
+    remark = plain(note, int(15 * width), 4)
+    if remark:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        axes.annotate(remark, (0, 1), (0, 6), va="bottom", fontsize=8.5, color=GREY, **place)
+    pad = 8 + 11 * len(remark.splitlines())
+    axes.set_title(plain(title, int(10.5 * width)), loc="left", size=10.5, weight="bold", color=INK, pad=pad)
+    axes.set_xlabel(plain(x, int(13 * width)), size=9.5, color=INK)
+    axes.set_ylabel(plain(y, int(12 * height)), size=9.5, color=INK)
+
+
+def legend(axes: Axes, columns: int = 3) -> None:
+    """List what was drawn with a `label` under the figure, where it hides no data. Pass labels through
+    `plain`.
+    """
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        axes.figure.legend(
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=8.5,
+            labelcolor=INK,
+            columnspacing=1.2,
+            handletextpad=0.5,
+        )
