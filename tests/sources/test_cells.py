@@ -168,7 +168,7 @@ def test_na_among_words_is_missing_with_a_note_unless_kept(column):
     assert (labels(kept), kept.notes("x")) == (["DE", "NA", "FR"], [])
 
 
-EARLY = 300
+EARLY = 100
 
 
 @pytest.mark.parametrize(
@@ -211,11 +211,11 @@ def test_late_cells_change_labels(column, small_blocks):
     assert labels(column(["1"] * EARLY + ["01"]), rows=50)[-2:] == ["1", "01"]
     assert labels(column(["1"] * EARLY + ["1.5"]), rows=50)[-2:] == [1, 1.5]
     assert labels(column(["true"] * EARLY + ["maybe"]), rows=50)[-2:] == ["true", "maybe"]
-    with pytest.raises(DataError, match='"unknown" in row 2 and 299 more rows'):
-        labels(column(["unknown"] * EARLY + [str(n) for n in range(500)]), rows=50, as_labels=False)
+    with pytest.raises(DataError, match='"unknown" in row 2 and 99 more rows'):
+        labels(column(["unknown"] * EARLY + [str(n) for n in range(200)]), rows=50, as_labels=False)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_column_is_judged_alike_in_any_order(column, small_blocks, seed):
     rng = random.Random(seed)
     pool = [

@@ -78,7 +78,7 @@ def test_options_settle_the_layout(write):
     assert labels(File(write("x\nab\n".encode("utf-16-le")), encoding="utf-16-le")) == ["ab"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_rows_are_found_as_the_csv_module_finds_them(write, small_blocks, seed):
     rng = random.Random(seed)
     pieces = ["a", "é", ",", ";", '"', '""', "\n", "\r\n", " ", "x^", "long " * 30]

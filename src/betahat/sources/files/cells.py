@@ -49,7 +49,7 @@ class Block:
 class Plain(NamedTuple):
     """A column that is expected to hold plain numbers, which a format's own parser may try first."""
 
-    whole: bool
+    mark: str  # the decimal mark, or nothing where only whole numbers are beyond doubt
     gap: str | None  # its spelling of missing
 
 

@@ -19,7 +19,7 @@ from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
 from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header
 from betahat.sources.files.locations import Location
 from betahat.sources.files.records import Records, split_records
-from betahat.sources.files.text import Lines, check_row_length, read_lines, undecodable
+from betahat.sources.files.text import Lines, check_row_length, is_ascii, read_lines, undecodable
 from betahat.sources.memory import Names
 from betahat.sources.mixtures import quoted
 from betahat.sources.spelling import looks_like_number
@@ -46,6 +46,7 @@ class DelimitedTable(CellTable):
         spare = all(not any(row.cells[len(names) :]) for row in body if len(row.cells) == usual)
         if usual == len(names) + 1 and not spare and self.separator in " \t" and starts == b'"':
             names = ["", *names]  # R's write.table puts nothing above the names of the rows
+        self._row_bytes = sum(len(cell) + 1 for row in rows for cell in row.cells) // len(rows)
         self.names, self._header, self._width = Names(names), header.number, len(names)
         # Separators that only end a line, in the header or in the rows, stand for no cells.
         self._fewest = max(at + 1 for at, name in enumerate(names) if name or not at)
@@ -85,8 +86,8 @@ class DelimitedTable(CellTable):
 
     def tasks(self, names: Sequence[str], plain: Mapping[str, Plain], brief: bool = False) -> Generator[Task]:
         positions = {name: self.position(name) for name in names}
-        # Every column of a block costs a fixed time, so wide tables get longer blocks.
-        chunks = 1 if brief else min(4 + len(names) // 32, 32)
+        # A block costs memory for each row, and a fixed time for each column.
+        chunks = 1 if brief else min(1 + self._row_bytes // 8, 8) + min(len(names) // 32, 16)
         for records, first, lines in self._records(chunks):
             yield partial(self._block, records, first, lines, positions, plain, brief)
 
@@ -159,9 +160,11 @@ class DelimitedTable(CellTable):
     def _parse(
         self, data: bytes, positions: dict[str, int], plain: Mapping[str, Plain], rows: int
     ) -> pl.DataFrame:
-        expected = {str(positions[name]): kind for name, kind in plain.items()}
+        # Polars has one decimal mark for all columns, and takes a point for one whichever that is.
+        comma = any(kind.mark == "," for kind in plain.values()) and b"." not in data
+        expected = {str(positions[name]): kind for name, kind in plain.items() if kind.mark != ",."[comma]}
         schema: dict[str, Any] = dict.fromkeys(map(str, range(self._width)), pl.String)
-        schema |= {key: pl.Int64 if kind.whole else pl.Float64 for key, kind in expected.items()}
+        schema |= {key: pl.Float64 if kind.mark else pl.Int64 for key, kind in expected.items()}
         if not rows or not positions:
             return pl.DataFrame(schema=schema if positions else None)
         try:
@@ -172,6 +175,7 @@ class DelimitedTable(CellTable):
                 skip_lines=1,
                 separator=self.separator,
                 schema=schema,
+                decimal_comma=comma,
                 null_values={key: kind.gap for key, kind in expected.items() if kind.gap} or None,
                 encoding="utf8-lossy",
                 truncate_ragged_lines=True,
@@ -189,7 +193,7 @@ class DelimitedTable(CellTable):
     def _check_decoded(self, data: bytes, columns: dict[str, pl.Series], places: Places) -> None:
         """Bad bytes in other columns do no harm, but here they could merge two labels."""
         texts = {name: series for name, series in columns.items() if series.dtype == pl.String}
-        if not texts or data.isascii() or _REPLACEMENT.encode() in data:
+        if not texts or is_ascii(data) or _REPLACEMENT.encode() in data:
             return
         for name, series in texts.items():
             if len(rows := series.str.contains(_REPLACEMENT, literal=True).arg_true()):

@@ -8,6 +8,7 @@ Each kind of byte becomes a bit string; a running XOR of the quotation marks sho
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -19,6 +20,7 @@ from betahat.core.arrays import Flags, Indices
 Bits: TypeAlias = NDArray[np.uint64]
 
 _LF, _CR, _QUOTE = b'\n\r"'
+_STRETCH = 1 << 19
 _QUOTED = rb'"(?:[^"]++|"")*+'
 
 
@@ -83,36 +85,54 @@ def split_records(data: bytes, separator: bytes) -> Records:
 
 
 def _scan(data: bytes, separator: bytes) -> tuple[Records, bool]:
-    buffer = np.frombuffer(data, np.uint8)
-    marks = _bits(buffer == separator[0])
-    is_feed = buffer == _LF
-    ends = np.flatnonzero(is_feed)
+    wanted = [separator[0], _LF, *(byte for byte in (_CR, _QUOTE) if byte in data)]
+    found = dict(zip(wanted, _bits(data, wanted), strict=True))
+    marks, feeds, returns, quotes = found[separator[0]], found[_LF], found.get(_CR), found.get(_QUOTE)
+    lone_returns = None if returns is None else returns & ~_before(feeds)
     regular = True
-    if _QUOTE in data or _CR in data:
-        feeds, returns = _bits(is_feed), _bits(buffer == _CR)
-        lone_returns = returns & ~_before(feeds)
-        if _QUOTE in data:
-            quotes = _bits(buffer == _QUOTE)
-            inside = _running_xor(quotes)
-            edges = marks | feeds | returns | quotes
-            regular = not (quotes & ((inside & ~_after(edges)) | (~inside & ~_before(edges)))).any()
-            marks &= ~inside
-            lone_returns &= ~inside
-            ends = ends[_from(inside, ends) & 1 == 0]
-        if lone_returns.any():
-            flags = np.unpackbits(lone_returns.view(np.uint8), count=len(buffer), bitorder="little")
-            return _scan(np.where(flags, np.uint8(_LF), buffer).tobytes(), separator)
+    if quotes is not None:
+        inside = _running_xor(quotes)
+        edges = marks | feeds | quotes if returns is None else marks | feeds | quotes | returns
+        regular = not (quotes & ((inside & ~_after(edges)) | (~inside & ~_before(edges)))).any()
+        for bits in (marks, feeds, lone_returns):
+            if bits is not None:
+                bits &= ~inside
+    if lone_returns is not None and lone_returns.any():
+        fed = np.frombuffer(data, np.uint8).copy()
+        fed[_positions(lone_returns)] = _LF
+        return _scan(fed.tobytes(), separator)
+    ends = _positions(feeds)
     before = np.cumsum(np.bitwise_count(marks), dtype=np.int64)[ends >> 6] - np.bitwise_count(
         _from(marks, ends)
     )
     return Records(data, separator, ends, np.diff(before) + 1), regular
 
 
-def _bits(flags: Flags) -> Bits:
-    words = np.zeros(len(flags) // 64 + 1, "<u8")
-    packed = np.packbits(flags, bitorder="little")
-    words.view(np.uint8)[: len(packed)] = packed
-    return words
+def _bits(data: bytes, wanted: Sequence[int]) -> list[Bits]:
+    """Where each of some bytes stands. The text is taken a stretch at a time, which stays in the cache."""
+    buffer = np.frombuffer(data, np.uint8)
+    words = np.zeros((len(wanted), len(data) // 64 + 1), "<u8")
+    for start in range(0, len(data), _STRETCH):
+        stretch = buffer[start : start + _STRETCH]
+        for byte, target in zip(wanted, words.view(np.uint8), strict=True):
+            packed = np.packbits(stretch == byte, bitorder="little")
+            target[start // 8 :][: len(packed)] = packed
+    return list(words)
+
+
+def _positions(bits: Bits) -> Indices:
+    """The positions that are set."""
+    counts = np.bitwise_count(bits)
+    if counts.max() > 4:  # short rows
+        return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+    words = np.flatnonzero(counts != 0)
+    left, found = bits[words], []
+    while True:
+        found.append((words << 6) + np.bitwise_count(~left & (left - np.uint64(1))))
+        left &= left - np.uint64(1)
+        if not len(more := np.flatnonzero(left != 0)):
+            return found[0] if len(found) == 1 else np.sort(np.concatenate(found), kind="stable")
+        words, left = words[more], left[more]
 
 
 def _from(bits: Bits, positions: Indices) -> Bits:

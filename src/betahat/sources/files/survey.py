@@ -88,7 +88,8 @@ class Survey:
 
     def _add_marked(self, rows: pl.DataFrame) -> None:
         cells, point, comma = rows["cell"], rows["point"], rows["comma"]
-        self.plain = self.whole = False
+        self.whole = False
+        self.plain &= cells.str.contains("^-?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?$").all()
         self._count(rows, self.numbers, self.not_dates)
         self._add_codes(cells)
         unit = units(cells)

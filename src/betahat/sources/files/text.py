@@ -6,6 +6,9 @@ import codecs
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
 
 from betahat.errors import DataError, LimitError
 from betahat.sources.file import option
@@ -32,9 +35,37 @@ class Lines:
 
 def read_lines(location: Location, encoding: str | None, chunks: int) -> Generator[Lines]:
     """Blocks of about so many chunks. The last is never short, so that it shows how the file ends."""
+    with location.open() as (contents, raw):
+        if contents is raw:
+            encoding = yield from _direct_lines(location, raw, encoding, chunks)
+        decoded = ((chunk, raw.tell() / location.stamp[0]) for chunk in _chunks(location, contents, encoding))
+        yield from _joined_lines(location, decoded, chunks)
+
+
+def _direct_lines(
+    location: Location, file: IO[bytes], encoding: str | None, chunks: int
+) -> Generator[Lines, None, str | None]:
+    """Blocks read straight into place, while they need no decoding and the end is not near."""
+    start, size = 0, location.stamp[0]
+    while True:
+        file.seek(start + chunks * CHUNK_BYTES)
+        if not file.readline(CHUNK_BYTES).endswith(b"\n") or (stop := file.tell()) > size - CHUNK_BYTES:
+            break
+        file.seek(max(start - 1, 0))
+        data = file.read(stop - file.tell())
+        encoding = encoding or _encoding(location, data, b"")
+        if not _is_utf8(encoding):
+            break
+        yield Lines(data if start else b"\n" + data.removeprefix(codecs.BOM_UTF8), stop / size)
+        start = stop
+    file.seek(start)
+    return encoding
+
+
+def _joined_lines(location: Location, pieces: Iterator[tuple[bytes, float]], chunks: int) -> Iterator[Lines]:
     held: list[tuple[bytes, float]] = []
     rest: list[bytes] = []
-    for item in _chunks(location, encoding):
+    for item in pieces:
         held.append(item)
         if len(held) < chunks + 2:
             continue
@@ -70,30 +101,41 @@ def undecodable(location: Location, where: str = "") -> DataError:
     )
 
 
-def _chunks(location: Location, encoding: str | None) -> Iterator[tuple[bytes, float]]:
-    decoder = None
-    with location.open() as (contents, raw):
-        chunk = contents.read(CHUNK_BYTES)
-        first = True
-        while chunk:
-            following = contents.read(CHUNK_BYTES)
-            if encoding is None and not chunk.isascii():
-                encoding = _encoding(location, chunk + following[:4], len(chunk))
-            if encoding is not None and codecs.lookup(encoding).name != "utf-8":
-                decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                try:
-                    chunk = decoder.decode(chunk, not following).encode()
-                except UnicodeError:
-                    raise undecodable(location, f" in {encoding}") from None
-            yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk, raw.tell() / location.stamp[0]
-            chunk, first = following, False
+def is_ascii(data: bytes) -> bool:
+    """As `bytes.isascii`, but faster, and without holding other threads up."""
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
 
 
-def _encoding(location: Location, data: bytes, end: int) -> str:
+def _is_utf8(encoding: str | None) -> bool:
+    return encoding is None or codecs.lookup(encoding).name == "utf-8"
+
+
+def _chunks(location: Location, contents: IO[bytes], encoding: str | None) -> Iterator[bytes]:
+    decoder, first = None, True
+    chunk = contents.read(CHUNK_BYTES)
+    while chunk:
+        following = contents.read(CHUNK_BYTES)
+        encoding = encoding or _encoding(location, chunk, following)
+        if encoding and not _is_utf8(encoding):
+            decoder = decoder or codecs.getincrementaldecoder(encoding)()
+            try:
+                chunk = decoder.decode(chunk, not following).encode()
+            except UnicodeError:
+                raise undecodable(location, f" in {encoding}") from None
+        yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk
+        chunk, first = following, False
+
+
+def _encoding(location: Location, data: bytes, following: bytes) -> str | None:
+    """The encoding that the first bytes beyond ASCII show. Until there are some, any will do."""
+    if is_ascii(data):
+        return None
     from charset_normalizer import from_bytes
 
-    while end < len(data) and data[end] & 0xC0 == 0x80 and not data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        end += 1  # the sample must not stop inside a character
+    data = data[int((np.frombuffer(data, np.uint8) > 127).argmax()) :] + following
+    # The sample must not end inside a character.
+    ends = (at for at in range(CHUNK_BYTES // 16, len(data) - 1, 2) if data[at : at + 2].isascii())
+    end = next(ends, None)
     matches = from_bytes(data[:end], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     if not matches:
         raise undecodable(location)

@@ -81,8 +81,7 @@ def _numbers(name: str, survey: Survey, setting: Setting, final: bool) -> Readin
     levels: Literal["whole", "float", "text"] = "whole" if survey.whole else "float"
     if survey.codes or (survey.long and not survey.whole):
         levels = "text"
-    native = survey.plain and (survey.whole or (decimal == "." and "." in marks))
-    plain = Plain(whole=decimal != "." or "." not in marks, gap=survey.gap) if native else None
+    plain = Plain(decimal if decimal in marks else "", survey.gap) if survey.plain else None
     notes = (f"{name!r} holds percentages, read as fractions: 12% is 0.12.",) if unit == "%" else ()
     return Reading(
         "number", final, decimal=decimal, marks=marks, unit=unit, levels=levels, plain=plain, notes=notes
