@@ -1,0 +1,1 @@
+"""What would happen in other samples: sampling distributions, simulation, power and optimal designs."""
