@@ -1,0 +1,164 @@
+"""Fits side by side, and what the maketables package asks of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal
+
+from betahat.core.doubled import square_root
+from betahat.errors import RequestError, suggest
+from betahat.inference.distributions import checked_level
+from betahat.present.comparison import BELOW, STATISTICS, Choices, Entry, compare, error_kind
+from betahat.present.formats import FORMATS
+from betahat.sources import Table, make_table
+
+if TYPE_CHECKING:
+    from betahat.api.fit import Fit
+
+_STARS = (0.05, 0.01, 0.001)
+
+
+class Rendered(str):
+    """A table's text. It shows without quotes at a prompt, and a text or HTML table as HTML in a notebook."""
+
+    _html: str | None = None
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str | None:
+        return self._html
+
+
+def table(
+    fits: Fit | Iterable[Fit] | Mapping[Any, Fit],
+    format: Literal["text", "markdown", "latex", "html"] = "text",
+    *,
+    labels: Mapping[str, str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
+    below: Literal["se", "t", "p", "interval"] = "se",
+    level: float | None = None,
+    stars: bool | Sequence[float] = False,
+    figures: int = 3,
+    statistics: str | Sequence[str] | None = None,
+) -> str:
+    """Fits side by side. The keys of a dict name the columns.
+
+    `labels` renames coefficients, variables, responses and fixed effects. `keep` and `drop` take terms or
+    coefficients, and `keep` also orders them. `below` is what stands under an estimate; an "interval" has
+    the `level` 0.95 unless given. `stars` is True for 0.05, 0.01 and 0.001, or your own thresholds.
+    Numbers have at least `figures` significant figures, and never more than `fit.digits`. `statistics`
+    chooses from nobs, df_resid, sigma, r2, adj_r2, within_r2, f, loglik, aic and bic.
+
+    >>> short = bh.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
+    >>> bh.table({"Alone": short, "With species": fit}, keep="flipper_length_mm", statistics="nobs")
+    ---------------------------------------------------
+                                Alone      With species
+                             body_mass_g   body_mass_g
+    ---------------------------------------------------
+    flipper_length_mm           49.7          40.7
+                                (1.52)        (3.07)
+    ---------------------------------------------------
+    Coefficients not shown        0             2
+    Standard errors           classical     classical
+    ---------------------------------------------------
+    Observations               342           342
+    ---------------------------------------------------
+    Standard errors in parentheses.
+    """
+    render = FORMATS[_one_of("format", format, FORMATS)]
+    if level is not None and below != "interval":
+        raise RequestError('level is that of an interval. Pass below="interval" with it.')
+    if isinstance(figures, bool) or not isinstance(figures, Integral) or not 1 <= figures <= 15:
+        raise RequestError(f"figures must be a whole number from 1 to 15, not {figures!r}.")
+    labels = {} if labels is None else labels
+    if not isinstance(labels, Mapping) or not all(isinstance(x, str) for x in (*labels, *labels.values())):
+        raise RequestError('labels must map names to text, as in {"school": "Years of schooling"}.')
+    choices = Choices(
+        labels,
+        None if keep is None else _names("keep", keep),
+        _names("drop", drop),
+        _one_of("below", below, BELOW),
+        checked_level(0.95 if level is None else level),
+        _thresholds(stars),
+        int(figures),
+        None
+        if statistics is None
+        else [_one_of("statistics", key, STATISTICS) for key in _names("statistics", statistics)],
+    )
+    comparison = compare(_entries(fits), choices)
+    text = Rendered(render(comparison))
+    text._html = FORMATS["html"](comparison) if format in ("text", "html") else None
+    return text
+
+
+def _entries(fits: object) -> list[Entry]:
+    from betahat.api.fit import Fit
+
+    if isinstance(fits, Mapping):
+        named = [(", ".join(map(str, k)) if isinstance(k, tuple) else str(k), fit) for k, fit in fits.items()]
+    else:
+        named = [(f"({n})", fit) for n, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)]
+    if not named or not all(isinstance(fit, Fit) for _, fit in named):
+        raise RequestError('bh.table takes one or more fits, as in bh.table([a, b]) or bh.table({"A": a}).')
+    return [Entry(title, fit._model, fit._coefficients) for title, fit in named]
+
+
+def _one_of(option: str, value: object, known: Collection[str]) -> str:
+    if not isinstance(value, str):
+        raise RequestError(
+            f"{option} must be text, not a value of type {type(value).__name__}. "
+            "Several fits go in one list: bh.table([a, b])."
+        )
+    if value not in known:
+        raise RequestError(f"{option} cannot be {value!r}. {suggest(value, known)}")
+    return value
+
+
+def _names(option: str, value: object) -> list[str]:
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise RequestError(f"{option} takes a name or a list of names, not {value!r}.")
+    return list(map(str, names))
+
+
+def _thresholds(stars: object) -> Sequence[float]:
+    if isinstance(stars, bool):
+        return _STARS * stars
+    if not isinstance(stars, Iterable) or isinstance(stars, str):
+        raise RequestError(f"stars must be True, False or thresholds such as (0.1, 0.05), not {stars!r}.")
+    cuts = list(stars)
+    if not all(isinstance(cut, float) and 0 < cut < 1 for cut in cuts):
+        raise RequestError(f"The thresholds for stars must lie between 0 and 1, not {stars!r}.")
+    return sorted(set(cuts), reverse=True)
+
+
+def maketables_coefficients(self: Fit) -> Table:
+    """The coefficients as maketables reads them: a pandas frame, which that package brings along."""
+    found = self._coefficients
+    low, high = found.interval(0.95)
+    columns = {"b": found.values, "se": found.se, "t": found.t, "p": found.p, "ci95l": low, "ci95u": high}
+    return make_table(columns, "pandas", found.names)
+
+
+def maketables_statistic(self: Fit, key: str) -> float | str | None:
+    """A statistic under maketables' name for it, or None where the fit has none."""
+    model = self._model
+    if key == "se_type":
+        return error_kind(self._covariance)
+    if key == "rmse":
+        return square_root(model.rss / model.summary.product(0, 0))
+    names = {"N": "nobs", "ll": "loglik", "r2_within": "within_r2", "fvalue": "f", "f_pvalue": "f_p"}
+    return self._glance().get(names.get(key, key))
+
+
+def maketables_response(self: Fit) -> str:
+    """The name of the response."""
+    return self._model.design.response
+
+
+def maketables_effects(self: Fit) -> str | None:
+    """The absorbed fixed effects, joined as maketables splits them."""
+    return "+".join(self._model.effect_sizes) or None
