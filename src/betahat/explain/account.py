@@ -1,0 +1,159 @@
+"""The numbers behind a coefficient: its slope alone and among the others, and its standard error."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import numpy as np
+
+from betahat.core.doubled import doubled, lengths, rational, rounded, square_root
+from betahat.explain.products import Products
+from betahat.explain.subject import Subject
+from betahat.inference.collinearity import inflation, partners
+from betahat.inference.covariance import Covariance
+from betahat.inference.estimates import Estimates
+from betahat.inference.wald import Test, undefined, wald
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Account:
+    """Precision weights are scaled to average one, so that sd_x, sd_y and sigma are in the data's units."""
+
+    term: str
+    columns: tuple[str, ...]
+    nobs: int
+    test: Test
+    p: float
+    sigma: float
+    sd_y: float
+    simple_r2: float = math.nan
+    partial_r2: float = math.nan
+    vif: float = math.nan
+    estimate: float = math.nan
+    se: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    simple_slope: float = math.nan
+    correlation: float = math.nan
+    sd_x: float = math.nan
+    partial_slope: float = math.nan
+    partial_correlation: float = math.nan
+    robust_factor: float = math.nan
+    shifts: dict[str, float] = field(default_factory=dict)
+
+
+def account(subject: Subject, covariance: Covariance, products: Products, level: float) -> Account:
+    model = subject.model
+    syy = products.with_column(len(model.names), subject.centred)[-1]
+    test = joint_test(subject, covariance)
+    found = Account(
+        term=subject.name,
+        columns=tuple(model.names[j] for j in subject.columns),
+        nobs=model.nobs,
+        test=test,
+        p=test.p,
+        sigma=model.sigma / square_root(products.weight, model.nobs),
+        sd_y=_deviation(syy, products, model.nobs),
+    )
+    if subject.kept:
+        added = Fraction(lengths(subject.added[1][:, None])[0]) ** 2
+        found = replace(found, partial_r2=_share(added, added + model.rss))
+    if not subject.whole:
+        return _among_others(_on_its_own(found, subject, products, syy), subject, covariance, level)
+    if not subject.kept:
+        return found
+    return replace(found, simple_r2=_share(syy - subject.alone.rss, syy), vif=inflation(model, subject.kept))
+
+
+def joint_test(subject: Subject, covariance: Covariance) -> Test:
+    hypothesis = f"{subject.name} {'has equal levels' if subject.compares_levels else '= 0'}"
+    if not subject.kept:
+        return undefined(covariance, len(subject.columns), hypothesis, f"{subject.name} is aliased")
+    return wald(covariance, *subject.added, hypothesis)
+
+
+def _share(part: Fraction, whole: Fraction) -> float:
+    return min(max(rounded(part / whole), 0.0), 1.0) if whole > 0 else math.nan
+
+
+def _deviation(squares: Fraction, products: Products, n: int) -> float:
+    return square_root(max(squares, Fraction(0)) / products.weight * n, max(n - 1, 1))
+
+
+def _on_its_own(found: Account, subject: Subject, products: Products, syy: Fraction) -> Account:
+    """Cov(x, y) / Var(x), which is the sum over all columns of coefficient * Cov(x, column) / Var(x)."""
+    model, j = subject.model, subject.columns[0]
+    *sx, sxy = products.with_column(j, subject.centred)
+    found = replace(found, sd_x=_deviation(sx[j], products, model.nobs))
+    noise = model.problem.precision[j] * model.solution.norms[j]
+    if sx[j] <= 0 or (not subject.kept and square_root(sx[j]) <= noise):
+        return found
+    r2 = _share(sxy**2, sx[j] * syy)
+    correlation = square_root(min(sxy**2 / (sx[j] * syy), Fraction(1))) if syy > 0 else math.nan
+    found = replace(
+        found,
+        simple_slope=rounded(sxy / sx[j]),
+        simple_r2=r2,
+        correlation=-correlation if sxy < 0 else correlation,
+    )
+    if not subject.kept:
+        return found
+    beta = model.solution.beta
+    others = [i for i in np.flatnonzero(model.solution.kept)[model.design.intercept * bool(j) :] if i != j]
+    return replace(
+        found,
+        shifts={model.names[i]: rounded(rational(beta[:, i]) * sx[i] / sx[j]) for i in others},
+        vif=max(rounded(sx[j] * Fraction(model.solution.unit_se[j]) ** 2), 1.0),
+    )
+
+
+def _among_others(found: Account, subject: Subject, covariance: Covariance, level: float) -> Account:
+    model, kept = subject.model, subject.kept
+    if not kept:
+        return found
+    own = Estimates([found.term], model.coef[kept], model.solution.root[0][:, kept], covariance)
+    z, unit_se = float(subject.added[1][0]), float(model.solution.unit_se[kept[0]])
+    se, (low, high) = float(own.se[0]), own.interval(level)
+    length = math.hypot(z, square_root(model.rss))
+    return replace(
+        found,
+        estimate=float(own.values[0]),
+        se=se,
+        p=float(own.p[0]),
+        low=float(low[0]),
+        high=float(high[0]),
+        partial_slope=z * unit_se,  # the residualised column has length 1 / unit_se
+        partial_correlation=z / length if length else math.nan,
+        robust_factor=1.0 if covariance.meat is None else se / unit_se / model.sigma,
+    )
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """From a coefficient in the model with its own term alone, to the same one among the other terms."""
+
+    start: float
+    shifts: dict[str, float]  # by term: start less these is the estimate
+    vif: float  # what the other columns of its own term cause
+    partners: list[str]  # the terms that it moves with most
+
+
+def bridge(subject: Subject, products: Products) -> Bridge:
+    """For one kept column. A level is compared as its coding says, not with all other rows together."""
+    model, j, siblings = subject.model, subject.kept[0], subject.siblings
+    weights = np.zeros(len(model.names) + 1)
+    weights[j], vif = 1, 1.0
+    if len(siblings) > 1:
+        alone, place = subject.alone, subject.centred + siblings.index(j)
+        unit = alone.root[0, :, place] / alone.unit_se[place]
+        weights[siblings] = (unit @ alone.root[0] / alone.unit_se[place])[subject.centred :]
+        vif = rounded(products.with_column(j, subject.centred)[j] * Fraction(alone.unit_se[place]) ** 2)
+    sums, beta = products.with_combination(doubled(weights), subject.centred), model.solution.beta
+    shifts = {
+        term.label: rounded(sum(rational(beta[:, i]) * sums[i] for i in term.columns) / sums[j])
+        for term in model.design.terms
+        if term != subject.term and model.solution.kept[term.columns].any()
+    }
+    return Bridge(rounded(sums[-1] / sums[j]), shifts, vif, [term.label for term in partners(model, [j])])

@@ -1,0 +1,84 @@
+"""Least squares as a minimum: the sum of squared residuals at other coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from betahat.core.arrays import Doubled, Floats
+from betahat.core.doubled import Sparse, difference, rounded, transposed
+from betahat.core.solve import solve
+from betahat.errors import RequestError, listing
+from betahat.explain.subject import Subject
+from betahat.inference.model import Model
+from betahat.inference.wald import Frame
+
+
+def rss_at(model: Model, coefficients: object, refit: bool) -> Floats:
+    """RSS(b) = RSS + |X (b - beta)|^2. The normal equations are why there is no cross term."""
+    columns, values = _checked(model, coefficients)
+    if not columns:
+        return np.array(rounded(model.rss))
+    beta = model.solution.beta[:, columns, None]
+    steps = difference(values.reshape(len(columns), -1), beta[0])
+    steps[1] -= beta[1]
+    lengths = _profile(model, columns) if refit else _triangle(model, columns)
+    with np.errstate(over="ignore"):
+        excess = (Sparse.of(lengths).times(steps)[0] ** 2).sum(axis=0)
+    return np.asarray(rounded(model.rss) + excess).reshape(values.shape[1:])
+
+
+def _triangle(model: Model, columns: list[int]) -> Doubled:
+    """R with R'R = X'WX on these columns. A sum of squares cannot cancel, as the quadratic form would."""
+    k, summary = len(model.names), model.summary
+    spanning = sorted({*columns, *[0] * model.design.intercept})
+    root = solve(summary, model.problem.pick(np.array([*spanning, k]))).root
+    basis, chosen = np.zeros((2, k, root.shape[1])), np.zeros((2, k, len(columns)))
+    basis[:, spanning], chosen[0, columns, range(len(columns))] = transposed(root), 1
+    half = model.forms(basis).within(summary).times(summary.gram)
+    return transposed(model.forms(chosen).within(summary).times(transposed(half)))
+
+
+def _profile(model: Model, columns: list[int]) -> Doubled:
+    """The same, once the other columns have been taken out of these."""
+    if aliased := [model.names[j] for j in columns if not model.solution.kept[j]]:
+        raise RequestError(f"refit=True needs coefficients that exist, and {listing(aliased)} is aliased.")
+    return Frame.of(model.solution.root[:, :, columns]).change
+
+
+def _checked(model: Model, coefficients: object) -> tuple[list[int], Floats]:
+    if not isinstance(coefficients, Mapping):
+        raise RequestError('rss_at takes a dict of coefficients and their values, as in rss_at({"x": 2.0}).')
+    found: dict[int, Floats] = {}
+    for name, given in coefficients.items():
+        subject = Subject.named(model, name)
+        if subject.whole:
+            names = listing(model.names[j] for j in subject.columns) or "none"
+            raise RequestError(f"{name} is a term. Give values for its coefficients: {names}.")
+        if subject.columns[0] in found:
+            raise RequestError(f"{subject.name} is given twice. Keep one.")
+        values = numbers(given, f"The value of {name}")
+        if not subject.kept and values.ndim == 0 and np.isnan(values):  # as fit.coef has it
+            continue
+        if not np.isfinite(values).all():
+            raise RequestError(f"The value of {name} must be finite, not {values[~np.isfinite(values)][0]}.")
+        found[subject.columns[0]] = values
+    try:
+        return list(found), np.array(np.broadcast_arrays(*found.values()))
+    except ValueError:
+        shapes = listing(f"{values.shape} for {model.names[j]}" for j, values in found.items())
+        raise RequestError(
+            f"The shapes {shapes} do not broadcast. For a grid, give one as a column: values[:, None]."
+        ) from None
+
+
+def numbers(given: object, what: str) -> Floats:
+    """A float64 copy of a number or an array of them. Masked values become NaN."""
+    try:
+        values = np.ma.asarray(given)
+        if values.dtype.kind in "biufO":
+            return np.asarray(values.astype(float).filled(np.nan))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise RequestError(f"{what} must be a number or an array of numbers, not {given!r:.60}.")

@@ -1,0 +1,126 @@
+"""The coefficient or the term that a question is about, and what it adds to the other columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core.arrays import Floats
+from betahat.core.doubled import Sparse, doubled
+from betahat.core.solve import Problem, Solution, solve
+from betahat.errors import RequestError, listing, suggest
+from betahat.formula import columns_of
+from betahat.formula.coefficients import index_of
+from betahat.inference.hypotheses import find_term
+from betahat.inference.model import Model
+from betahat.inference.wald import Frame
+from betahat.matrix.columns import TermColumns
+
+_NO_PART = 1e-7  # a column with less than this share in the constant has none
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Model
+    term: TermColumns | None  # None for the intercept
+    columns: range
+
+    @classmethod
+    def named(cls, model: Model, name: object) -> Subject:
+        """A coefficient, a term, or a column of the data that one term is made of."""
+        if not isinstance(name, str):
+            raise RequestError(f"Give the name of a coefficient or a term as text, not {name!r}.")
+        if name not in model.names and (term := find_term(model, name)) is not None:
+            return cls(model, term, term.columns)
+        alike = [name] if name in model.names else index_of(tuple(model.names)).spelled_like(name)
+        if len(alike) == 1:
+            j = model.names.index(alike[0])
+            return cls(model, model.design.term_of(j), range(j, j + 1))
+        term = _made_of(model, name)
+        return cls(model, term, term.columns)
+
+    @property
+    def whole(self) -> bool:
+        """Whether this is a term with several columns, or none, and so without one coefficient."""
+        return len(self.columns) != 1
+
+    @property
+    def name(self) -> str:
+        return self.term.label if self.term and self.whole else self.model.names[self.columns[0]]
+
+    @cached_property
+    def kept(self) -> list[int]:
+        return [j for j in self.columns if self.model.solution.kept[j]]
+
+    @cached_property
+    def carries_constant(self) -> bool:
+        """Whether the model spans a constant only with these columns, as with the intercept."""
+        model = self.model
+        if model.absorbed or not model.centred or not self.kept:
+            return False
+        if model.problem.carriers:
+            return self.columns[0] < model.problem.carriers
+        constant = solve(
+            model.summary, self._with_constant.pick(np.append(np.arange(len(model.names)) + 1, 0))
+        )
+        parts = np.abs(constant.beta[0]) * constant.norms[:-1]
+        return bool(parts[self.kept].max() > _NO_PART * constant.norms[-1])
+
+    @property
+    def compares_levels(self) -> bool:
+        """A whole factor in place of an intercept: the question is whether its levels differ."""
+        sides = self.term.sides if self.term else ()
+        return len(self.kept) > 1 and all(side.contrast == "full" for side in sides) and self.carries_constant
+
+    @property
+    def centred(self) -> bool:
+        """Whether a constant stays when these columns are taken alone. Absorbed columns need none."""
+        spanned = self.model.centred and not self.model.absorbed
+        return spanned and (self.compares_levels or not self.carries_constant)
+
+    @cached_property
+    def _with_constant(self) -> Problem:
+        problem = self.model.problem
+        coding, first = problem.coding, np.zeros(1, np.int64)
+        moved = Sparse(coding.height + 1, coding.rows + 1, coding.columns, coding.values)
+        return Problem(moved.plus(first, first, doubled(np.ones(1))), 1, np.append(0.0, problem.precision))
+
+    @cached_property
+    def siblings(self) -> list[int]:
+        """The kept columns of the whole term."""
+        return [j for j in (self.term or self).columns if self.model.solution.kept[j]]
+
+    @cached_property
+    def alone(self) -> Solution:
+        """The response on the siblings and no other term. Where `centred`, a constant comes first."""
+        chosen = [-1] * self.centred + [*self.siblings, len(self.model.names)]
+        return solve(self.model.summary, self._with_constant.pick(np.array(chosen) + 1))
+
+    @cached_property
+    def added(self) -> tuple[Floats, Floats]:
+        """The orthonormal directions that these columns add to the others, and the response along them."""
+        contrasts = np.zeros((len(self.model.names), len(self.kept)))
+        contrasts[self.kept, range(len(self.kept))] = 1
+        if self.compares_levels:
+            contrasts = contrasts[:, 1:] - contrasts[:, :1]
+        values = Sparse.of(doubled(contrasts.T)).times(self.model.solution.beta[:, :, None])[:, :, 0]
+        frame = Frame.of(self.model.loadings(contrasts))
+        return frame.basis, frame.along(values)
+
+
+def _made_of(model: Model, name: str) -> TermColumns:
+    terms = model.design.terms
+    reading = [term for term in terms if any(name in columns_of(v.expression) for v in term.variables)]
+    mains = [term for term in reading if len(term.variables) == 1] or reading
+    if len(mains) == 1:
+        return mains[0]
+    if mains:
+        raise RequestError(f"{name} enters the model as {listing(term.label for term in mains)}. Name one.")
+    if name in model.effect_sizes:
+        raise RequestError(
+            f"{name} is an absorbed fixed effect, so it has no coefficients. Write it as a term: + C({name})."
+        )
+    known = dict.fromkeys([*(term.label for term in terms), *model.names])
+    raise RequestError(f"The model has no coefficient or term {name!r}. {suggest(name, known)}")
