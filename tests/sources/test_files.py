@@ -147,7 +147,7 @@ def test_pandas_index_is_no_column(tmp_path):
 @pytest.fixture
 def workbook(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
-        book.add_worksheet("Cover")
+        book.add_worksheet("Cover").write_column(0, 0, ["Report", "Draft"])
         sheet = book.add_worksheet("Data")
         sheet.write(1, 1, "A title")
         sheet.write_row(3, 1, ["x", 2024, "zip", "ok", "odd"])
@@ -156,6 +156,7 @@ def workbook(tmp_path):
         sheet.write_row(7, 1, ["n/a", "1.234", 99, False, "?"])
         sheet.write(9, 1, "Source: made up")
         book.add_worksheet("Other").write_column(0, 0, ["x", 7])
+        book.add_worksheet("Blank")
     return tmp_path / "book.xlsx"
 
 
@@ -166,6 +167,8 @@ def test_a_sheet_keeps_number_cells_apart_from_text(workbook):
     assert labels(source, "zip") == ["01234", "1234", "99"]
     assert numbers(source, "ok") == [1, 0, 0]
     assert "Sheet 'Data'" in source.notes("x")[0]
+    assert "--sheet" in source.advice
+    assert "from row 4" in source.advice
     with pytest.raises(DataError, match=r'"\?" in row 8'):
         source.field("odd")
 
@@ -174,8 +177,8 @@ def test_a_sheet_is_chosen_by_name_or_number(workbook):
     assert [numbers(File(workbook, sheet=sheet)) for sheet in ("Other", 3, "3")] == [[7]] * 3
     with pytest.raises(RequestError, match="Did you mean 'Other'"):
         open_source(File(workbook, sheet="other"))
-    with pytest.raises(DataError, match=r"Sheet 'Cover' .* is empty"):
-        open_source(File(workbook, sheet=1))
+    with pytest.raises(DataError, match=r"Sheet 'Blank' .* is empty"):
+        open_source(File(workbook, sheet=4))
 
 
 def test_json_lines_may_vary_from_line_to_line(write, small_blocks):
@@ -192,6 +195,8 @@ def test_json_lines_may_vary_from_line_to_line(write, small_blocks):
     ]
     with pytest.raises(DataError, match="no JSON object in row 41"):
         numbers(write('{"x": 1}\n' * 40 + "[1]\n"))
+    with pytest.raises(DataError, match="one JSON array"):
+        numbers(write('[{"x": 1}]'))
 
 
 def test_values_that_all_have_labels_are_a_factor(tmp_path, monkeypatch):

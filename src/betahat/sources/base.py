@@ -65,6 +65,7 @@ class Source(ABC):
     flavour: Flavour = "polars"  # the kind of table that results come back as
     index: Any = None  # the pandas index that row-wise results keep
     size: int | None = None  # the number of rows, where it is known without reading them
+    advice: str = ""  # to follow "there is no such column": where the names came from, if that was a choice
 
     @abstractmethod
     def field(self, name: str, *, as_labels: bool = False) -> Field:

@@ -76,8 +76,10 @@ class _SeriesColumn(Column):
         piece = self._series.slice(start, stop - start)
         dtype = piece.dtype
         if self.categorical:
-            codes, keys = factorise(piece.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
-            return _named(codes, piece.gather(representatives(codes, len(keys))).cast(pl.String))
+            physical = piece.to_physical()
+            found = _integer_labels(physical)
+            names = pl.Series(found.levels).cast(physical.dtype).cat.to(dtype).cast(pl.String)
+            return Labels(found.codes, objects(names.to_list()))
         if self.field is TEXT:
             found = _named(*_distinct(piece))
             return as_text(found) if isinstance(dtype, pl.Binary) else found
@@ -86,9 +88,15 @@ class _SeriesColumn(Column):
             return through(codes, ObjectColumn(objects(values.to_list())).labels(0, len(values)))
         if isinstance(dtype, pl.Time | pl.Null):
             return array_labels(self.numbers(start, stop))
-        if piece.has_nulls() and (dtype.is_integer() or self.field is BOOLEAN):
-            return array_labels(piece.fill_null(strategy="zero").to_numpy(), piece.is_null().to_numpy())
+        if dtype.is_integer() or self.field is BOOLEAN:
+            return _integer_labels(piece)
         return array_labels(piece.to_numpy())
+
+
+def _integer_labels(piece: pl.Series) -> Labels:
+    if not piece.has_nulls():
+        return array_labels(piece.to_numpy())
+    return array_labels(piece.fill_null(strategy="zero").to_numpy(), piece.is_null().to_numpy())
 
 
 def _distinct(piece: pl.Series) -> tuple[Any, pl.Series]:

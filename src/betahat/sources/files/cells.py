@@ -61,6 +61,7 @@ class CellTable(ABC):
 
     names: Names
     separator: str | None = None
+    advice = ""  # where the column names came from, if that was a choice
 
     def __init__(self, location: Location, options: File) -> None:
         self.location, self.options = location, options

@@ -16,7 +16,7 @@ from betahat.core.arrays import Flags, Indices
 from betahat.errors import DataError, counted
 from betahat.sources.file import File, option
 from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
-from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header
+from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header, header_advice
 from betahat.sources.files.locations import Location
 from betahat.sources.files.records import Records, split_records
 from betahat.sources.files.text import Lines, check_row_length, is_ascii, read_lines, undecodable
@@ -40,6 +40,7 @@ class DelimitedTable(CellTable):
         header = find_header(rows, options, self.title)
         if any("\0" in name for name in header.cells):
             raise undecodable(location)
+        self.advice = header_advice(header, options)
         body = [row for row in rows if row.number > header.number]
         names = header.cells[1:] if self.separator == " " and header.cells[0] == "#" else header.cells
         usual = Counter(len(row.cells) for row in body).most_common(1)[0][0] if body else len(names)

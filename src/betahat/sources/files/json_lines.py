@@ -91,14 +91,14 @@ class JsonTable(CellTable):
             except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
-                cut = lines.unfinished and lines.data.endswith(line + b"\n") and line.startswith(b"{")
-                remedy = (
-                    "The file seems to be cut off: copy it again"
-                    if cut
-                    else "Write one whole object to a line"
-                )
-                raise DataError(
-                    f"{self.title} has no JSON object in row {number:,}: "
-                    f"{quoted(line[:200].decode(errors='replace'))}.\n{remedy}."
-                )
+                raise self._no_object(line, number, lines.unfinished and lines.data.endswith(line + b"\n"))
             yield record
+
+    def _no_object(self, line: bytes, number: int, unfinished: bool) -> DataError:
+        remedy = "JSON Lines has one whole object on each line, and nothing else"
+        if number == 1 and line.lstrip().startswith(b"["):
+            remedy = "It is one JSON array. Save it as JSON Lines, or pass polars.read_json(path) as the data"
+        elif unfinished and line.startswith(b"{"):
+            remedy = "The file seems to be cut off: copy it again"
+        shown = quoted(line[:200].decode(errors="replace"))
+        return DataError(f"{self.title} has no JSON object in row {number:,}: {shown}.\n{remedy}.")

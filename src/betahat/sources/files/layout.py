@@ -44,6 +44,16 @@ def find_header(rows: Sequence[Row], options: File, title: str) -> Row:
     return Row(header.number, [re.sub(r"^# +(?=\w)", "", names[0]), *names[1:]])  # as numpy.savetxt writes it
 
 
+def header_advice(header: Row, options: File) -> str:
+    """What to tell a user who misses a column, if the header was a guess that could be wrong."""
+    if options.header is not None or (header.number == 1 and not any(map(_is_value, header.filled))):
+        return ""
+    return (
+        f"The column names were read from row {header.number:,}. If they stand in another, give its number, "
+        f"as in {option('header', header.number + 1)}, or 0 if there are none."
+    )
+
+
 def _likely_header(rows: Sequence[Row]) -> Row:
     typical = median_high(len(row.filled) for row in rows[len(rows) // 2 :])
     # The first cell of a header is often empty, above the names of the rows.

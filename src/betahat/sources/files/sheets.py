@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from betahat.core.arrays import Indices
 from betahat.errors import DataError, RequestError, listing, suggest
 from betahat.sources.file import File, option
 from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
-from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header
+from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header, header_advice
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
 from betahat.sources.memory import Names
@@ -34,6 +34,7 @@ class SheetTable(CellTable):
         filled = filled[filled + 1 >= (options.header or 0)]
         header = find_header(self._rows(filled[:SAMPLE_ROWS]), options, self.title)
         self.names, self._header = Names(header.cells), header.number
+        self.advice = " ".join([*self.notes(), header_advice(header, options)]).strip()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_columns": None}
@@ -80,25 +81,33 @@ class SheetTable(CellTable):
             try:
                 book = fastexcel.read_excel(Path(self.location.path).read_bytes())
                 self._sheets = book.sheet_names
-                self._columns = self._choose(book)
+                self._columns = self._read(book)
             except (fastexcel.FastExcelError, pl.exceptions.PanicException, OSError) as error:
                 raise self.location.damaged(error) from error
         return self._columns
 
-    def _choose(self, book: Any) -> list[Cells]:
-        """The sheet asked for, or else the first visible one that holds anything."""
-        for name in self._sheets if self.options.sheet is None else [self._named(self.options.sheet)]:
-            self._sheet = name
-            load = partial(
-                book.load_sheet, self._sheet, header_row=None, skip_rows=0, schema_sample_rows=None
-            )
-            text = load(dtypes="string")
-            if self.options.sheet is not None or (text.width and text.visible == "visible"):
-                # As text a number keeps nine decimals, and as a float "1.234" is a number too.
-                # Only real numbers and booleans convert to booleans, which tells them apart.
-                views = (text, load(dtypes="float"), load(dtypes="boolean"))
-                return [_cells(*parts) for parts in zip(*(view.to_polars() for view in views), strict=True)]
-        raise DataError(f"{self.location.title} is empty. Check the step that wrote it.")
+    def _read(self, book: Any) -> list[Cells]:
+        load = partial(book.load_sheet, header_row=None, skip_rows=0, schema_sample_rows=None)
+        self._sheet, text = self._choose(lambda name: load(name, dtypes="string"))
+        # As text a number keeps nine decimals, and as a float "1.234" is a number too.
+        # Only real numbers and booleans convert to booleans, which tells them apart.
+        views = (text, load(self._sheet, dtypes="float"), load(self._sheet, dtypes="boolean"))
+        return [_cells(*parts) for parts in zip(*(view.to_polars() for view in views), strict=True)]
+
+    def _choose(self, load: Callable[[str], Any]) -> tuple[str, Any]:
+        """The sheet asked for, or else the first visible one with a table. A cover has a single column."""
+        if self.options.sheet is not None:
+            return (name := self._named(self.options.sheet)), load(name)
+        narrow = []
+        for name in self._sheets:
+            sheet = load(name)
+            if sheet.visible == "visible" and sheet.width:
+                if sheet.width > 1 and sheet.height > 1:
+                    return name, sheet
+                narrow.append((name, sheet))
+        if not narrow:
+            raise DataError(f"{self.location.title} is empty. Check the step that wrote it.")
+        return max(narrow, key=lambda choice: choice[1].height)
 
     def _named(self, sheet: str | int) -> str:
         if isinstance(sheet, str) and sheet in self._sheets:

@@ -46,6 +46,7 @@ class CellSource(Source):
     def __init__(self, tables: Sequence[CellTable], options: File) -> None:
         self._tables, self._options = tables, options
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
+        self.advice = tables[0].advice
         self._readings: dict[str, Reading] = {}
         self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
 
@@ -104,7 +105,7 @@ class CellSource(Source):
 
     def _tidy(self, name: str, rows: int, start: int, found: Labels) -> Labels:
         """Trim a batch's levels, and count the rows that a word such as NA makes missing."""
-        names = [unicodedata.normalize("NFC", level.strip()) for level in found.levels]
+        names = [unicodedata.normalize("NFC", level.rstrip("\0").strip()) for level in found.levels]
         words = MISSING_TEXT - {"", *self._options.kept_cells, *self._options.missing_cells}
         gaps: Counter[str] = Counter()
         if not words.isdisjoint(names):
