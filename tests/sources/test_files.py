@@ -132,6 +132,15 @@ def test_typed_files_may_differ_in_width_but_not_in_kind(tmp_path):
         open_source(tmp_path)
 
 
+def test_a_long_file_is_read_a_window_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("betahat.sources.files.typed._WINDOW_VALUES", 64)
+    pl.DataFrame({"x": range(100)}).write_parquet(tmp_path / "a.parquet", row_group_size=7)
+    source = open_source(tmp_path / "a.parquet")
+    assert numbers(source) == list(range(100))
+    found = [(batch.place(0), batch.done) for batch in source.batches(["x"], [], 40)]
+    assert found == [("row 1", 0.4), ("row 41", 0.8), ("row 81", 1)]
+
+
 def test_partition_folders_are_columns(tmp_path):
     pl.DataFrame({"x": [1.0, 2.0], "year": [2023, 2024]}).write_parquet(
         tmp_path / "parts", partition_by="year"

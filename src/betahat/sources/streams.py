@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -17,9 +16,6 @@ from betahat.sources.columns import Unusable
 from betahat.sources.memory import SURVEY_ROWS, ColumnBatch, Names, unusable
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
 from betahat.sources.polars_columns import polars_column, polars_field
-
-if TYPE_CHECKING:
-    from collections.abc import Generator
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _GLANCE_ROWS = 4096
@@ -149,25 +145,24 @@ class LazySource(TypedSource):
 
     def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
         try:
-            yield from query_pieces(self._query, names, limit)
+            yield from query_pieces([self._query.head(limit) if limit else self._query], names)
         except POLARS_ERRORS as error:
             raise DataError(f"The LazyFrame cannot be run: {first_line(error)}") from error
 
 
 def query_pieces(
-    query: pl.LazyFrame, names: Sequence[str], limit: int | None, file: str | None = None
-) -> Generator[Piece]:
-    """Run a query for the named columns. Polars works ahead on its own threads, by a bounded amount."""
-    known = query.collect_schema().names()
-    # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
-    query = query.select(pl.nth([known.index(name) for name in names] or [0]))
-    frames: Any = [query.head(limit).collect()] if limit else query.collect_batches()
+    queries: Iterable[pl.LazyFrame], names: Sequence[str], file: str | None = None
+) -> Iterator[Piece]:
+    """Run queries in turn, for the named columns. Polars works ahead on threads of its own."""
     first = 1
-    for frame in frames:
-        yield Piece(
-            {name: frame.get_column(name) for name in names}, Places(range(first, first + len(frame)), file)
-        )
-        first += len(frame)
+    for query in queries:
+        known = query.collect_schema().names()
+        # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
+        selected = query.select(pl.nth([known.index(name) for name in names] or [0]))
+        for frame in selected.collect_batches():
+            places = Places(range(first, first + len(frame)), file)
+            yield Piece({name: frame.get_column(name) for name in names}, places)
+            first += len(frame)
 
 
 def first_line(error: BaseException) -> str:

@@ -19,6 +19,8 @@ from betahat.sources.memory import Names, unusable
 from betahat.sources.polars_columns import polars_field
 from betahat.sources.streams import POLARS_ERRORS, Piece, TypedSource, query_pieces
 
+_WINDOW_VALUES = 3 << 23  # 200 MB
+
 
 class TypedTable(ABC):
     """One file. It keeps none of its rows."""
@@ -39,6 +41,8 @@ class TypedTable(ABC):
 class ColumnarTable(TypedTable):
     """Parquet and Arrow."""
 
+    size: int
+
     def __init__(self, location: Location) -> None:
         self.location = location
         try:
@@ -54,8 +58,12 @@ class ColumnarTable(TypedTable):
         return self._schema[name]
 
     def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+        # Left to itself polars reads far ahead. A power of two keeps in step with the usual row groups.
+        rows = limit or 1 << (_WINDOW_VALUES // max(len(names), 4)).bit_length() - 1
         try:
-            yield from query_pieces(self._query(), names, limit, self.location.label)
+            query = self._query()
+            windows = (query.slice(start, rows) for start in range(0, limit or self.size, rows))
+            yield from query_pieces(windows, names, self.location.label)
         except POLARS_ERRORS as error:
             raise self.location.damaged(error) from error
 
