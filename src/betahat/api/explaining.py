@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from betahat.api.notices import warn
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError
 from betahat.inference.distributions import checked_level, t_critical
@@ -33,14 +32,9 @@ def explain(self: Fit, term: str, level: float = 0.95) -> Explanation:
     >>> round(found.simple_slope, 3), round(found.estimate, 3)
     (-0.085, 0.2)
     """
-    from betahat.api.explanations import Explanation
-    from betahat.explain.story import Story
-    from betahat.present.explanations import explanation_page
+    from betahat.api.explanations import explanation
 
-    story = Story.of(self._model, self._covariance, term, checked_level(level))
-    if story.subject.whole and story.account.test.note:
-        warn([f"{story.account.term}: {story.account.test.note}"])
-    return Explanation(**vars(story.account), _content=explanation_page(story))
+    return explanation(self, term, checked_level(level))
 
 
 def partial(self: Fit, term: str) -> Table:
@@ -131,8 +125,32 @@ def rss_at(self: Fit, coefficients: Mapping[str, ArrayLike], *, refit: bool = Fa
     return values if values.ndim else float(values)
 
 
-def from_moments(*args):
-    raise NotImplementedError
+def from_moments(
+    formula: str,
+    *,
+    n: int,
+    means: Mapping[str, float],
+    cov: ArrayLike | None = None,
+    sd: Mapping[str, float] | ArrayLike | None = None,
+    corr: ArrayLike | None = None,
+) -> Fit:
+    """The fit that rows with these published moments would give, with classical inference.
+
+    `cov` holds the sample covariances (divided by n - 1), in the order of `means`; or give `sd` and `corr`.
+    The formula may add, subtract, rescale and centre the variables, which is all that moments determine.
+
+    >>> means = {"height": 170, "weight": 70}
+    >>> bh.from_moments("weight ~ height", n=50, means=means, cov=[[100, 75], [75, 225]]).coef
+    {'Intercept': -57.5, 'height': 0.75}
+    """
+    from betahat.api.moments import MomentFit
+    from betahat.explain.moments import moment_model
+    from betahat.explain.published import Published
+    from betahat.inference.covariance import Covariance
+
+    model = moment_model(formula, Published.checked(n, means, cov, sd, corr))
+    frames = any(type(given).__module__.startswith("pandas") for given in (means, cov, corr))
+    return MomentFit._announced(model, Covariance.classical(model), "pandas" if frames else "polars")
 
 
 def interval(estimate: float, se: float, df: float, level: float = 0.95) -> tuple[float, float]:

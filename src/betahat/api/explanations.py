@@ -2,11 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from betahat.api.notices import warn
 from betahat.explain.account import Account
 from betahat.explain.projection import Triangle
+from betahat.explain.story import Story, tell
+from betahat.explain.subject import Subject
+from betahat.present.explanations import aliased_page, explanation_page
+from betahat.present.explanations.effects import title
+from betahat.present.explanations.phrases import name_of
+from betahat.present.explanations.response import Response
 from betahat.present.page import Displayed, Page
+
+if TYPE_CHECKING:
+    from betahat.api.fit import Fit
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A whole slope, or a whole gap between levels, `at` some values of the variables.
+
+    >>> crossed = bh.ols("body_mass_g ~ flipper_length_mm * species", "examples/penguins.csv")
+    >>> last = crossed.explain("flipper_length_mm").effects[-1]
+    >>> last.what, last.at, round(last.estimate, 1)
+    ('The slope of body_mass_g on flipper_length_mm', {'species': 'Gentoo'}, 54.6)
+    """
+
+    what: str
+    at: dict[str, float | str]
+    estimate: float
+    se: float
+    p: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -20,6 +53,7 @@ class Explanation(Account, Displayed):
     `partial_slope` and `partial_correlation` are those of `Fit.partial`. `low` and `high` end the interval.
     A term of several `columns` has no one slope: it has the joint `test` with its `p`, `simple_r2`,
     `partial_r2` and the generalised `vif`, and NaN for the numbers of a single coefficient.
+    Where the slope or the gap depends on other variables, `effects` has it at their typical values.
 
     >>> found = fit.explain("flipper_length_mm")
     >>> round(found.sigma / (found.sd_x * 341**0.5) * found.vif**0.5, 4), round(found.se, 4)
@@ -28,10 +62,31 @@ class Explanation(Account, Displayed):
     species = 0: F(2, 338) = 18.39, p = 2.62e-08
     """
 
+    effects: tuple[Effect, ...] = ()
     _content: Page
 
     def _page(self) -> Page:
         return self._content
+
+
+def explanation(fit: Fit, term: str, level: float) -> Explanation:
+    subject = Subject.named(fit._model, term)
+    found, story = tell(subject, fit._covariance, level)
+    if story is None:
+        notes = (note for note in fit.notes if "aliased" in note or "one level" in note)
+        reasons = [note for note in notes if note.startswith(found.columns or found.term)]
+        return Explanation(**vars(found), _content=aliased_page(found, reasons))
+    if subject.whole and found.test.note:
+        warn([f"{found.term}: {found.test.note}"])
+    return Explanation(**vars(found), effects=tuple(_effects(story)), _content=explanation_page(story))
+
+
+def _effects(story: Story) -> Iterator[Effect]:
+    if effects := story.effects:
+        what, found = title(story, effects, Response.of(story)), effects.found
+        numbers = np.array([found.values, found.se, found.p, *found.interval(story.level)]).T.tolist()
+        for row, own in zip(effects.rows, numbers, strict=True):
+            yield Effect(what, {name_of(dial): row[dial] for dial in effects.shown}, *own)
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -135,7 +136,7 @@ class Bridge:
     """From a coefficient in the model with its own term alone, to the same one among the other terms."""
 
     start: float
-    shifts: dict[str, float]  # by term: start less these is the estimate
+    shifts: dict[str, float]  # by variable: start less these is the estimate
     vif: float  # what the other columns of its own term cause
     partners: list[str]  # the terms that it moves with most
 
@@ -151,9 +152,13 @@ def bridge(subject: Subject, products: Products) -> Bridge:
         weights[siblings] = (unit @ alone.root[0] / alone.unit_se[place])[subject.centred :]
         vif = rounded(products.with_column(j, subject.centred)[j] * Fraction(alone.unit_se[place]) ** 2)
     sums, beta = products.with_combination(doubled(weights), subject.centred), model.solution.beta
-    shifts = {
-        term.label: rounded(sum(rational(beta[:, i]) * sums[i] for i in term.columns) / sums[j])
-        for term in model.design.terms
-        if term != subject.term and model.solution.kept[term.columns].any()
-    }
-    return Bridge(rounded(sums[-1] / sums[j]), shifts, vif, [term.label for term in partners(model, [j])])
+    shifts: defaultdict[str, Fraction] = defaultdict(Fraction)
+    for term in model.design.terms:
+        if term is not subject.term and model.solution.kept[term.columns].any():
+            shifts[subject.plain_name(term)] += sum(rational(beta[:, i]) * sums[i] for i in term.columns)
+    return Bridge(
+        rounded(sums[-1] / sums[j]),
+        {name: rounded(shift / sums[j]) for name, shift in shifts.items()},
+        vif,
+        list(dict.fromkeys(map(subject.plain_name, partners(model, [j])))),
+    )

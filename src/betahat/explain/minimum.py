@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def _checked(model: Model, coefficients: object) -> tuple[list[int], Floats]:
 def numbers(given: object, what: str) -> Floats:
     """A float64 copy of a number or an array of them. Masked values become NaN."""
     try:
-        values = np.ma.asarray(given)
+        values: Any = np.ma.asarray(given)
         if values.dtype.kind in "biufO":
             return np.asarray(values.astype(float).filled(np.nan))
     except (TypeError, ValueError, OverflowError):

@@ -146,5 +146,5 @@ def _projected(model: Model, values: Floats) -> Floats:
         parts = piece.block.pieces(model.solution.rank)
         return np.asarray(sum(np.nan_to_num(forms.values(part)) @ own[span] for span, part in parts))
 
-    combination = _combined(model, rows.fold(along, np.add)[:, None])
+    combination = _combined(model, np.sum(list(rows.stream(along)), axis=0)[:, None])
     return np.asarray(form_values(model, model.forms(combination), "project")[0])

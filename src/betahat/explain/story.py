@@ -1,22 +1,113 @@
-"""Everything that an explanation tells."""
+"""Everything that an explanation tells, before it is put into words."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from betahat.explain.account import Account, account
+from betahat.caching import cached_property
+from betahat.errors import listing
+from betahat.explain.account import Account, Bridge, account, bridge, joint_test
+from betahat.explain.anatomy import Anatomy, Reading, reading
+from betahat.explain.effects import Effects, effects
 from betahat.explain.products import Products
+from betahat.explain.scales import Scale
 from betahat.explain.subject import Subject
+from betahat.explain.typical import Values
 from betahat.inference.covariance import Covariance
 from betahat.inference.model import Model
+from betahat.inference.wald import Test
 
 
 @dataclass(frozen=True)
 class Story:
-    subject: Subject
-    account: Account
+    """For a subject that is not aliased."""
 
-    @classmethod
-    def of(cls, model: Model, covariance: Covariance, name: str, level: float) -> Story:
-        subject = Subject.named(model, name)
-        return cls(subject, account(subject, covariance, Products(model), level))
+    subject: Subject
+    covariance: Covariance
+    level: float
+    account: Account
+    reading: Reading
+    values: Values
+    effects: Effects | None
+    bridge: Bridge | None  # of a single coefficient
+    family_test: Test | None  # of a whole term together with the interactions that contain it
+
+    @property
+    def model(self) -> Model:
+        return self.subject.model
+
+    @cached_property
+    def others(self) -> list[str]:
+        """The other terms that have a coefficient, by their plain names."""
+        subject, kept = self.subject, self.model.solution.kept
+        terms = (t for t in self.model.design.terms if t is not subject.term and kept[t.columns].any())
+        return list(dict.fromkeys(map(subject.plain_name, terms)))
+
+    @property
+    def has_siblings(self) -> bool:
+        """Whether this is one of several coefficients of a term."""
+        return not self.subject.whole and len(self.subject.siblings) > 1
+
+    @property
+    def piece(self) -> bool:
+        """Whether this is one column of a curve, which has no reading on its own."""
+        numbers = self.reading.numbers
+        power = self.reading.order > 2 and len(set(numbers)) < len(numbers)
+        return not self.subject.whole and (power or any(source.basis >= 0 for source in numbers))
+
+    @property
+    def variable(self) -> str:
+        """What moves the column, by the data's own names."""
+        return listing(sorted(self.reading.moving))
+
+    @property
+    def about_means(self) -> bool:
+        return self.subject.centred or bool(self.model.absorbed)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether this is the one coefficient of one variable, which can move while all else stays."""
+        reading = self.reading
+        return reading.order == 1 and not (
+            self.subject.whole or reading.dependent or reading.within or self.piece
+        )
+
+    @property
+    def _scales(self) -> list[Scale]:
+        return [Scale.of(source.expression, self.values.recipe.frozen) for source in self.reading.numbers]
+
+    @property
+    def sloping(self) -> bool:
+        """Whether the column has a number with more than two values in it."""
+        return any(not self.values.binary(scale.core) for scale in self._scales)
+
+    @property
+    def jump(self) -> float:
+        """Otherwise, how far the column moves between the two things that it compares."""
+        return abs(math.prod((scale.slope for scale in self._scales), start=self.reading.multiplier))
+
+
+def tell(subject: Subject, covariance: Covariance, level: float) -> tuple[Account, Story | None]:
+    model = subject.model
+    products = Products(model)
+    found = account(subject, covariance, products, level)
+    if not subject.kept:
+        return found, None
+    anatomy, values = Anatomy(model), Values(model)
+    read = reading(subject, anatomy, values)
+    family = None
+    related = [j for term in read.relatives for j in term.columns if model.solution.kept[j]]
+    if subject.whole and related and not subject.compares_levels:
+        family = joint_test(Subject(model, subject.term, [*subject.columns, *related]), covariance)
+    return found, Story(
+        subject,
+        covariance,
+        level,
+        found,
+        read,
+        values,
+        effects(subject, read, anatomy, values, covariance),
+        None if subject.whole else bridge(subject, products),
+        family,
+    )

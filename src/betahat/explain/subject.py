@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,14 @@ from betahat.core.arrays import Floats
 from betahat.core.doubled import Sparse, doubled
 from betahat.core.solve import Problem, Solution, solve
 from betahat.errors import RequestError, listing, suggest
+from betahat.explain.scales import is_logic, variables_in
 from betahat.formula import columns_of
 from betahat.formula.coefficients import index_of
 from betahat.inference.hypotheses import find_term
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame
 from betahat.matrix.columns import TermColumns
+from betahat.matrix.evaluate import bare
 
 _NO_PART = 1e-7  # a column with less than this share in the constant has none
 
@@ -25,7 +28,7 @@ _NO_PART = 1e-7  # a column with less than this share in the constant has none
 class Subject:
     model: Model
     term: TermColumns | None  # None for the intercept
-    columns: range
+    columns: Sequence[int]
 
     @classmethod
     def named(cls, model: Model, name: object) -> Subject:
@@ -49,6 +52,19 @@ class Subject:
     @property
     def name(self) -> str:
         return self.term.label if self.term and self.whole else self.model.names[self.columns[0]]
+
+    def plain_name(self, term: TermColumns) -> str:
+        """Another term by the data's columns, so that x and its square go by one name."""
+        own = {
+            name for v in (self.term.variables if self.term else ()) for name in variables_in(v.expression)
+        }
+        reads = [(variable, variables_in(variable.expression)) for variable in term.variables]
+        return ":".join(
+            min(names)
+            if len(names) == 1 and not names & own and not is_logic(bare(v.expression))
+            else v.label
+            for v, names in reads
+        )
 
     @cached_property
     def kept(self) -> list[int]:

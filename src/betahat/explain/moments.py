@@ -1,0 +1,211 @@
+"""Least squares as covariance over variance: n, the means and the covariances are the whole summary."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core.accuracy import settle_digits
+from betahat.core.arrays import Floats
+from betahat.core.doubled import rounded, square_root
+from betahat.core.solve import Problem, Solution, solve
+from betahat.core.summary import Summary
+from betahat.errors import DataError, FormulaError, counted
+from betahat.explain.published import ROUNDING, Published
+from betahat.explain.scales import constant, variables_in
+from betahat.formula import columns_of, label, parse
+from betahat.formula.tree import Call, Column, Expression, Formula, Operation
+from betahat.inference.estimate import Totals, checked_design
+from betahat.inference.model import Model
+from betahat.matrix.layout import Layout
+from betahat.matrix.recipe import Recipe
+from betahat.matrix.tally import Tally
+from betahat.sources.base import Field
+
+Line: TypeAlias = dict[str | None, Fraction]  # the weight of each variable, and under None the constant
+
+_REMARK = (
+    "The fit comes from moments, so it is no more precise than they are, "
+    "and the ranges of the variables are unknown."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MomentModel(Model):
+    """Its summary holds 16 digits, not 30, so a column or a residual is lost in rounding much sooner."""
+
+    precision: Floats
+    floor: float  # residuals no longer than this are rounding
+
+    @cached_property
+    def problem(self) -> Problem:
+        return replace(self.design.problem(self.summary.keys), precision=self.precision)
+
+    @cached_property
+    def exact(self) -> bool:
+        return self.df_resid == 0 or self.solution.exact or self.solution.residual_norm <= self.floor
+
+
+class _Lines:
+    """Expressions as linear combinations of the published variables."""
+
+    def __init__(self, published: Published) -> None:
+        self.published = published
+        self.frozen: dict[Call, tuple[float, ...]] = {}
+
+    def mean(self, line: Line) -> Fraction:
+        return Fraction(sum(w if name is None else w * self.published.mean(name) for name, w in line.items()))
+
+    def covariance(self, first: Line, second: Line) -> Fraction:
+        left, right = ([(a, w) for a, w in line.items() if a is not None] for line in (first, second))
+        return Fraction(sum(u * v * self.published.covariance(a, b) for a, u in left for b, v in right))
+
+    def sd(self, line: Line) -> float:
+        return square_root(max(self.covariance(line, line), Fraction(0)))
+
+    def bulk(self, line: Line) -> float:
+        """What the standard deviation would be if nothing in the line cancelled."""
+        return sum(self.sd({name: weight}) for name, weight in line.items())
+
+    def of(self, expression: Expression) -> Line:
+        match expression:
+            case Column(name):
+                return {name: Fraction(1)}
+            case Call("I" | "offset", argument):
+                return self.of(argument)
+            case Call("center" | "scale" | "mean"):
+                return self._learned(expression)
+            case _ if not columns_of(expression) and np.isfinite(value := constant(expression, {})):
+                return {None: Fraction(value)}
+            case Operation("-", (operand,)):
+                return _sum((-1, self.of(operand)))
+            case Operation("+" | "-" as sign, (left, right)):
+                return _sum((1, self.of(left)), (1 if sign == "+" else -1, self.of(right)))
+            case Operation("*", (left, right)) if not (variables_in(left) and variables_in(right)):
+                fixed, other = (right, left) if variables_in(left) else (left, right)
+                return _sum((self.mean(self.of(fixed)), self.of(other)))
+            case Operation("/", (left, right)) if not variables_in(right) and (
+                by := self.mean(self.of(right))
+            ):
+                return _sum((1 / by, self.of(left)))
+        raise _unknown(label(expression))
+
+    def _learned(self, call: Call) -> Line:
+        line = self.of(call.argument)
+        mean, sd = self.frozen[call] = rounded(self.mean(line)), self.sd(line)
+        if call.function == "mean":
+            return {None: Fraction(mean)}
+        if call.function == "scale" and not sd:
+            raise DataError(f"{label(call)} needs values that differ, but its variance is zero.")
+        factor = 1 / Fraction(sd) if call.function == "scale" else Fraction(1)
+        return _sum((factor, line), (-factor, {None: Fraction(mean)}))
+
+
+def _sum(*parts: tuple[Fraction | int, Line]) -> Line:
+    total: defaultdict[str | None, Fraction] = defaultdict(Fraction)
+    for factor, line in parts:
+        for name, weight in line.items():
+            total[name] += factor * weight
+    return total
+
+
+def _unknown(what: str) -> FormulaError:
+    return FormulaError(
+        f"Means and covariances do not determine {what}; they allow only sums, differences and rescalings. "
+        f"If its own moments are published, give them under a name and write that in backticks."
+    )
+
+
+def _parsed(text: str, published: Published) -> Formula:
+    formula = parse(text, tuple(published.places), [])
+    if len(formula.responses) != 1:
+        raise FormulaError('from_moments takes a formula with one response, as in "y ~ x".')
+    if formula.effects:
+        raise FormulaError('Absorbing fixed effects needs the rows. Remove the "|" and what follows it.')
+    if crossed := next((term for term in formula.terms if len(term) > 1), None):
+        raise _unknown(":".join(variable.label for variable in crossed))
+    return formula
+
+
+class _Columns(NamedTuple):
+    summary: Summary
+    bulk: Floats  # of each column and the response, as a length
+
+
+def _summarised(lines: _Lines, columns: list[Line], keys: tuple[object, ...]) -> _Columns:
+    """With each column's mean as its origin, the Gram matrix is n and (n - 1) times the covariances."""
+    n = lines.published.n
+    everything: list[Line] = [{None: Fraction(1)}, *columns]
+    origin = np.array([0.0, *(rounded(lines.mean(line)) for line in columns)])
+    bulk = np.array([lines.bulk(line) for line in columns])
+    sizes = np.append(1, np.where(bulk > 0, bulk, np.abs(origin[1:])))
+    if not np.isfinite([*origin, *sizes]).all():
+        raise DataError("A column of the model is beyond what float64 can hold. Rescale it.")
+    exponent = np.frexp(sizes)[1].astype(np.int64)
+    drift = [lines.mean(line) - Fraction(start) for line, start in zip(everything, origin, strict=True)]
+    gram = np.zeros((2, len(everything), len(everything)))
+    for i, first in enumerate(everything):
+        for j, second in enumerate(everything[: i + 1]):
+            value = (n - 1) * lines.covariance(first, second) + n * drift[i] * drift[j]
+            value /= Fraction(2) ** int(exponent[i] + exponent[j])
+            gram[:, i, j] = gram[:, j, i] = float(value), float(value - Fraction(float(value)))
+    return _Columns(Summary(keys, gram, origin, exponent), bulk * np.sqrt(n - 1))
+
+
+def moment_model(text: str, published: Published) -> MomentModel:
+    formula, lines = _parsed(text, published), _Lines(published)
+    variables = [*(term[0] for term in formula.terms), *formula.responses, *formula.offsets]
+    columns = [lines.of(term[0].expression) for term in formula.terms]
+    offsets = ((-1, lines.of(offset.expression)) for offset in formula.offsets)
+    columns.append(_sum((1, lines.of(formula.responses[0].expression)), *offsets))
+    numbers = {name: Field("number") for variable in variables for name in columns_of(variable.expression)}
+    layout = Layout(Recipe(formula, numbers, {}, frozen=lines.frozen))
+    summary, bulk = _summarised(lines, columns, tuple(layout.keys))
+    tally = Tally(published.n, published.n, {}, 0.0, np.full((len(numbers), 2), np.nan), {})
+    design = checked_design(layout, Totals(summary, tally))
+    bulk = np.append([0.0] * design.intercept, bulk)
+
+    # An error in the Gram matrix leaves its square root of a column that is truly dependent.
+    problem = design.problem(summary.keys)
+    norms = np.maximum(solve(summary, problem).norms, np.finfo(float).tiny)
+    problem = replace(problem, precision=problem.precision + ROUNDING**0.5 * bulk / norms)
+    solution = solve(summary, problem)
+    floor = float(ROUNDING**0.5 * (bulk[:-1] @ np.abs(solution.beta[0]) + bulk[-1]))
+    if solution.rank + (solution.residual_norm > floor) > published.n:
+        raise DataError(
+            f"No {counted(published.n, 'row')} have such covariances: so many unrelated variables take more "
+            "rows. Check n."
+        )
+    solution, digits = _settled(solution, bulk, design.intercept)
+    rows = "a fit from moments has none"
+    return MomentModel(
+        design,
+        summary,
+        tally,
+        solution,
+        digits,
+        rows,
+        None,
+        (_REMARK,),
+        precision=problem.precision,
+        floor=floor,
+    )
+
+
+def _settled(solution: Solution, bulk: Floats, intercept: bool) -> tuple[Solution, float]:
+    """Errors dS in the moments move beta by inv(X'X) (dS_xy - dS_xx beta): the square of the condition."""
+    beta, inverse = (
+        np.abs(solution.beta[0]),
+        np.abs(solution.root[0].T @ (solution.root[0] * solution.norms[:-1])),
+    )
+    sizes = bulk if intercept else np.maximum(bulk, solution.norms)
+    relative = sizes[:-1] / np.maximum(solution.norms[:-1], np.finfo(float).tiny)
+    error = ROUNDING * (inverse @ relative) * (sizes[:-1] @ beta + sizes[-1])
+    if intercept:  # which alone depends on the means
+        error[0] += ROUNDING * (solution.norms[:-1] @ beta + solution.norms[-1]) / solution.norms[0]
+    return settle_digits(replace(solution, error=solution.error + error), np.zeros(len(bulk)))

@@ -1,0 +1,53 @@
+"""How large an effect is, which a p-value does not say."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from betahat.errors import counted
+from betahat.explain.story import Story
+from betahat.present.explanations.phrases import named, p_is, percent
+from betahat.present.explanations.response import Response
+from betahat.present.numbers import number
+from betahat.present.page import Heading, Paragraph, Part
+
+# Cohen's (1988) bounds for a correlation: small from 0.1, which is 1% of the variance, and medium from 0.3.
+_SMALL, _MEDIUM = 0.1, 0.3
+
+
+def size_parts(story: Story, response: Response) -> Iterator[Part]:
+    """Nothing for a coefficient that holds at one place only, or is one part of a change."""
+    if not (story.reading.dependent or story.piece or math.isnan(story.account.partial_r2)):
+        yield Heading("How large it is")
+        yield Paragraph(" ".join(_sentences(story, response)))
+
+
+def _sentences(story: Story, response: Response) -> Iterator[str]:
+    found, y = story.account, response.column
+    within, reach = "within-group " * bool(story.model.absorbed), math.nan
+    if story.stands_alone and story.about_means:
+        step = found.sd_x if story.sloping else story.jump
+        reach = max(abs(found.low), abs(found.high)) * step / found.sd_y
+        size = f"{number(abs(found.estimate) * step / found.sd_y, 2)} {within}standard deviations of {y}"
+        if story.sloping:
+            yield (
+                f"For one {within}standard deviation more of {found.term} ({number(step, 3)}), "
+                f"{response.subject} is {response.change(found.estimate * step)}: {size}."
+            )
+        else:
+            yield f"The gap is {size}."
+    squares = "variation in" if story.about_means else "sum of squares of"
+    others = "the other columns" if story.has_siblings else named(story.others)
+    left = f" that is left after {others}" * bool(others)
+    yield f"It accounts for {percent(found.partial_r2)} of the {within}{squares} {y}{left}."
+    if found.p < 1 - story.level and found.partial_r2 < _SMALL**2 and not reach >= _SMALL:
+        yield (
+            f"Significant is not the same as large: with {counted(found.nobs, 'row')}, even so small an "
+            f"effect gives {p_is(found.p)}."
+        )
+    elif found.p > 1 - story.level and reach >= _MEDIUM:
+        yield (
+            "Not significant is not the same as absent: the interval reaches "
+            f"{number(reach, 2)} standard deviations."
+        )
