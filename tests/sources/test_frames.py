@@ -192,6 +192,14 @@ def test_categories_of_numbers_are_factors_in_numeric_order(column):
     assert labels({"x": column}) == ["10", "2", "2.5"]
 
 
+def test_long_text_columns_agree_with_their_cells():
+    cells = [
+        None if k == 0 else f"a rather long name {k}" for k in np.random.default_rng(2).integers(0, 900, 9000)
+    ]
+    for column in (cells, pl.Series(cells), pl.Series(cells, dtype=pl.Categorical), pa.array(cells)):
+        assert labels({"x": column}, rows=4000) == cells
+
+
 def test_binned_values_are_categories():
     assert labels({"x": pd.cut([1, 7], [0, 5, 10])}) == ["(0, 5]", "(5, 10]"]
 

@@ -76,7 +76,7 @@ def vector(what: str, values: Any) -> Any:
         return values
     if isinstance(values, Sequence) and not isinstance(values, str | bytes):
         return objects(values)
-    array = values.view() if np.ma.isMaskedArray(values) else np.asarray(values).view()
+    array = values.view() if is_a(values, "numpy.ma", "MaskedArray") else np.asarray(values).view()
     if array.ndim == 0:
         raise DataError(
             f"{what} is of type {type(values).__name__}. Pass an array or a list, with one value a row."

@@ -100,7 +100,7 @@ def _matrix_column(table: Any, position: int) -> Column:
 
 
 def _rectangle(role: str, values: Any) -> Any:
-    if np.ma.isMaskedArray(values):
+    if is_a(values, "numpy.ma", "MaskedArray"):
         return values
     try:
         array = np.asarray(values)

@@ -13,9 +13,10 @@ from betahat.core.codes import factorise
 from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
 from betahat.sources.columns import ArrayColumn, Column, Unusable
-from betahat.sources.labels import as_text, objects, representatives, through, without
+from betahat.sources.labels import as_text, merged, objects, representatives, through, without
 from betahat.sources.objects import ObjectColumn
 
+_FEW_ROWS = 2000  # below this, Python's dict beats the fixed cost of polars' operations
 _FIELDS: dict[Any, Field] = {
     pl.Float64: NUMBER,
     pl.Float32: SINGLE,
@@ -81,7 +82,7 @@ class _SeriesColumn(Column):
             names = pl.Series(found.levels).cast(physical.dtype).cat.to(dtype).cast(pl.String)
             return Labels(found.codes, objects(names.to_list()))
         if self.field is TEXT:
-            found = _named(*_distinct(piece))
+            found = merged(piece.to_list()) if len(piece) < _FEW_ROWS else _named(*_distinct(piece))
             return as_text(found) if isinstance(dtype, pl.Binary) else found
         if isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
             codes, values = _distinct(piece)

@@ -41,6 +41,8 @@ def looks_like_number(text: str) -> bool:
     [True, True, True, True, False, False]
     """
     cell = text.strip()
+    if re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", cell):  # spares most callers the long patterns' compilation
+        return True
     return bool(re.search("[0-9]", cell)) and any(re.match(pattern, cell) for pattern in _NUMBERS)
 
 

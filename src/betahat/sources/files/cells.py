@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from betahat.core.arrays import Indices
@@ -24,9 +23,9 @@ class Cells(NamedTuple):
     text: pl.Series | None
     numbers: pl.Series | None = None
 
-    def take(self, rows: Indices) -> Cells:
+    def take(self, rows: Indices | slice) -> Cells:
         """Some of the rows."""
-        return Cells(*(None if part is None else part.gather(rows) for part in self))
+        return Cells(*(None if part is None else part[rows] for part in self))
 
     def as_text(self) -> pl.Series:
         """Every cell as text."""
@@ -83,10 +82,8 @@ class CellTable(ABC):
         """Up to so many of the first rows, of every column that can be read."""
         with closing(self.tasks(self.usable(), {}, brief=True)) as tasks:
             block = next(tasks)()
-        first = np.arange(min(rows, len(block.places)))
-        return Block(
-            {name: cells.take(first) for name, cells in block.cells.items()}, block.places, block.done
-        )
+        first = {name: cells.take(slice(rows)) for name, cells in block.cells.items()}
+        return Block(first, block.places, block.done)
 
     def usable(self) -> list[str]:
         """The columns that can be read."""

@@ -31,7 +31,7 @@ class Records:
     data: bytes
     separator: bytes
     ends: Indices
-    widths: Indices
+    widths: NDArray[np.int32]
 
     def __len__(self) -> int:
         return len(self.widths)
@@ -58,8 +58,8 @@ class Records:
         is_filler = np.zeros(256, np.bool_)
         is_filler[list(filler)] = True
         buffer = np.frombuffer(self.data, np.uint8)
-        rows = np.flatnonzero(is_filler[buffer[self.ends[:-1] + 1]])
-        for step in range(2, 10):
+        rows = np.flatnonzero(is_filler.take(buffer[1:].take(self.ends[:-1])))
+        for step in range(2, 10 if len(rows) else 0):
             rows = rows[is_filler[buffer[np.minimum(self.ends[rows] + step, self.ends[rows + 1])]]]
         filled = np.ones(len(self), np.bool_)
         for row in rows.tolist():
@@ -69,9 +69,9 @@ class Records:
 
     def only(self, kept: Flags) -> bytes:
         """The text of some rows, after a line feed."""
-        edges = self.ends[np.flatnonzero(np.diff(kept, prepend=False, append=False))] + 1
-        if len(edges) == 2 and edges[0] == 1 and edges[1] == len(self.data):
+        if kept.all() and not self.unclosed:
             return self.data
+        edges = self.ends[np.flatnonzero(np.diff(kept, prepend=False, append=False))] + 1
         view = memoryview(self.data)
         return b"".join([b"\n", *(view[start:stop] for start, stop in edges.reshape(-1, 2).tolist())])
 
@@ -102,7 +102,7 @@ def _scan(data: bytes, separator: bytes) -> tuple[Records, bool]:
         fed[_positions(lone_returns)] = _LF
         return _scan(fed.tobytes(), separator)
     ends = _positions(feeds)
-    before = np.cumsum(np.bitwise_count(marks), dtype=np.int64)[ends >> 6] - np.bitwise_count(
+    before = np.cumsum(np.bitwise_count(marks), dtype=np.int32).take(ends >> 6) - np.bitwise_count(
         _from(marks, ends)
     )
     return Records(data, separator, ends, np.diff(before) + 1), regular

@@ -25,7 +25,7 @@ from betahat.sources.file import File, option
 from betahat.sources.files.cells import Block, CellTable, Plain, Task
 from betahat.sources.files.reading import Misfit, Reading, levels, values
 from betahat.sources.files.survey import Survey
-from betahat.sources.files.verdict import Setting, shown_mark, shown_order, verdict
+from betahat.sources.files.verdict import Setting, shown_sign, verdict
 from betahat.sources.labels import merged, through
 from betahat.sources.memory import unusable
 from betahat.sources.mixtures import quoted
@@ -35,7 +35,7 @@ from betahat.sources.streams import Piece, PieceBatch, regrouped
 T = TypeVar("T")
 
 _HEAD_ROWS = 2000
-_NEIGHBOURS = 50
+_MIGHT_SHOW = {".": r"\.[0-9]|,[0-9]{3}", ",": r",[0-9]|\.[0-9]{3}\."}
 _READERS = min(max(os.cpu_count() or 1, 2), 6)  # each holds a few blocks, and polars has threads of its own
 _AS_LABELS = "\0"  # marks the key of a column's labels, which may differ in type from its numbers
 
@@ -48,10 +48,11 @@ class CellSource(Source):
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
         self.advice = tables[0].advice
         self._readings: dict[str, Reading] = {}
+        self._signs: dict[str, bool] = {}
         self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key not in ("_head", "_neighbours")}
+        return {key: value for key, value in self.__dict__.items() if key != "_head"}
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
         reading = self._reading(name)
@@ -168,20 +169,18 @@ class CellSource(Source):
     def _head(self) -> Block:
         return self._tables[0].head(_HEAD_ROWS)
 
-    @cached_property
-    def _neighbours(self) -> list[Survey]:
-        """The first rows of the columns that might show a decimal mark or the order of dates."""
-        texts = {name: cells.text for name, cells in self._head.cells.items() if cells.text is not None}
-        marked = [name for name, text in texts.items() if text.str.contains("[0-9][-.,/] ?[0-9]").any()]
-        return [self._glance(name) for name in marked[:_NEIGHBOURS]]
+    def _shown(self, sign: str) -> bool:
+        """Whether the first rows of any column show this decimal mark or order of dates."""
+        if sign not in self._signs:
+            pattern = _MIGHT_SHOW.get(sign, "[0-9][-./] ?[0-9]+[-./]")
+            texts = ((name, cells.text) for name, cells in self._head.cells.items() if cells.text is not None)
+            likely = (name for name, text in texts if text.str.contains(pattern).any())
+            self._signs[sign] = any(shown_sign(self._glance(name)) == sign for name in likely)
+        return self._signs[sign]
 
     def _setting(self) -> Setting:
-        def shown(read: Callable[[Survey], str | None]) -> set[str]:
-            return {sign for survey in self._neighbours if (sign := read(survey))}
-
-        separators = {table.separator for table in self._tables}
-        separator = ";" if ";" in separators else self._tables[0].separator
-        return Setting(self._options, separator, partial(shown, shown_mark), partial(shown, shown_order))
+        separators = [table.separator for table in self._tables]
+        return Setting(self._options, ";" if ";" in separators else separators[0], self._shown)
 
 
 class _CellBatch(PieceBatch):

@@ -28,8 +28,7 @@ class Setting:
 
     options: File
     separator: str | None
-    marks: Callable[[], set[str]]  # the decimal marks that whole columns of the table show
-    orders: Callable[[], set[str]]  # likewise, the orders of dates
+    shown: Callable[[str], bool]  # whether any column of the table shows this decimal mark or order of dates
 
 
 def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading | None:
@@ -50,16 +49,13 @@ def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading
     return Reading("text", final) if final or not (survey.numbers.count or survey.dates.count) else None
 
 
-def shown_mark(survey: Survey) -> str | None:
-    """The decimal mark that a column of nothing but numbers shows, if it shows one."""
-    marks = [mark for mark, sightings in survey.shows.items() if sightings.count]
-    return marks[0] if len(marks) == 1 and not survey.not_numbers.count else None
-
-
-def shown_order(survey: Survey) -> str | None:
-    """The order that a column of nothing but dates shows, if it shows one."""
-    orders = _possible_orders(survey)
-    return orders[0] if len(orders) == 1 and not survey.not_dates.count else None
+def shown_sign(survey: Survey) -> str | None:
+    """The decimal mark that a column of nothing but numbers shows, or the order that one of dates does."""
+    if not survey.not_numbers.count:
+        signs = [mark for mark, sightings in survey.shows.items() if sightings.count]
+    else:
+        signs = [] if survey.not_dates.count else _possible_orders(survey)
+    return signs[0] if len(signs) == 1 else None
 
 
 def _possible_orders(survey: Survey) -> list[str]:
@@ -110,14 +106,15 @@ def _decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
 
 
 def _unshown_decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
-    others = setting.marks()
+    comma = setting.shown(",")
     # A point is the decimal mark unless something hints at a country that writes thousands with it.
-    usual = others == {"."} or (setting.separator != ";" and others != {","})
+    hints = comma + (setting.separator == ";")
+    usual = hints == 0 or (hints == 1 and setting.shown("."))
     doubtful = survey.either[","] if usual or survey.either[","].count else survey.either["."]
     if not doubtful.count:
         return ".", ".," if final else "." if usual else ""
-    if final and (others == {"."} or (others == {","} and setting.separator != ",")):
-        return min(others), ".,"
+    if final and comma != setting.shown(".") and not (comma and setting.separator == ","):
+        return "," if comma else ".", ".,"
     raise _Unclear(
         f"has {doubtful.first()}, and nothing shows whether that mark is for decimals or for thousands.\n"
         f'Pass {option("decimal", ".")} if numbers are written as 1,234.5, or "," if as 1.234,5.'
@@ -160,8 +157,8 @@ def _order(survey: Survey, setting: Setting, final: bool) -> str | None:
         )
     if len(orders) == 1 or not survey.doubtful.count:
         return orders[0] if len(orders) == 1 else None
-    if final and len(others := setting.orders()) == 1 and others <= set(orders):
-        return min(others)
+    if final and len(others := list(filter(setting.shown, ORDERS))) == 1 and others[0] in orders:
+        return others[0]
     rest = listing(f'"{order}" for the {_ORDERS[order]}' for order in orders[1:]).replace(" and ", " or ")
     raise _Unclear(
         f"has {survey.doubtful.first()}, and nothing shows the order of day and month.\n"
