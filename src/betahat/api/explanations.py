@@ -73,9 +73,7 @@ def explanation(fit: Fit, term: str, level: float) -> Explanation:
     subject = Subject.named(fit._model, term)
     found, story = tell(subject, fit._covariance, level)
     if story is None:
-        notes = (note for note in fit.notes if "aliased" in note or "one level" in note)
-        reasons = [note for note in notes if note.startswith(found.columns or found.term)]
-        return Explanation(**vars(found), _content=aliased_page(found, reasons))
+        return Explanation(**vars(found), _content=aliased_page(subject, found, fit.notes))
     if subject.whole and found.test.note:
         warn([f"{found.term}: {found.test.note}"])
     return Explanation(**vars(found), effects=tuple(_effects(story)), _content=explanation_page(story))

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from betahat.formula.tree import Call, Expression, Variable
 from betahat.inference.model import Model
 from betahat.matrix.columns import Side, TermColumns
 from betahat.matrix.layout import Input
+
+Operand: TypeAlias = Input | Variable  # a number, or a factor
 
 
 class Level(NamedTuple):
@@ -38,7 +40,7 @@ class Monomial(NamedTuple):
         return [side for side in self.term.sides if side.contrast != "number"]
 
     @property
-    def operands(self) -> list[Input | Variable]:
+    def operands(self) -> list[Operand]:
         return [*self.inputs, *(side.variable for side in self.factors)]
 
 
@@ -51,7 +53,7 @@ class Anatomy:
             products = ([inputs[i] for i in product.operands] for product in laid.products)
             self.by_term[term.label] = [self._monomial(term, operands) for operands in products]
         self.monomials = [m for own in self.by_term.values() for m in own if m.term.columns]
-        self.readers: defaultdict[str, set[Input | Variable]] = defaultdict(set)  # of each data column
+        self.readers: defaultdict[str, set[Operand]] = defaultdict(set)  # of each data column
         for monomial in self.monomials:
             for operand in monomial.operands:
                 for name in variables_in(operand.expression):
@@ -77,13 +79,13 @@ class Anatomy:
     def scale(self, source: Input) -> Scale:
         return Scale.of(argument_of(source), self.recipe.frozen)
 
-    def tied_to(self, own: Input | Variable) -> set[Input | Variable]:
+    def tied_to(self, own: Operand) -> set[Operand]:
         """The other inputs that must move with this one, because neither reads a column of its own."""
 
-        def free(operand: Input | Variable) -> bool:
+        def free(operand: Operand) -> bool:
             return any(len(self.readers[name]) == 1 for name in variables_in(operand.expression))
 
-        sharing = set[Input | Variable]().union(*(self.readers[n] for n in variables_in(own.expression)))
+        sharing = set[Operand]().union(*(self.readers[n] for n in variables_in(own.expression)))
         return {
             other
             for other in sharing
@@ -125,7 +127,7 @@ class Reading:
     @property
     def moving(self) -> frozenset[str]:
         """The columns of the data that move."""
-        operands: list[Input | Variable] = [*self.numbers, *(side.variable for side, _ in self.contrasts)]
+        operands: list[Operand] = [*self.numbers, *(side.variable for side, _ in self.contrasts)]
         return frozenset[str]().union(*(variables_in(operand.expression) for operand in operands))
 
 
@@ -136,7 +138,7 @@ def reading(subject: Subject, anatomy: Anatomy, values: Values) -> Reading:
     numbers = sorted(own.inputs if own else (), key=lambda source: values.binary(anatomy.scale(source).core))
     within = [level for level in levels if level.side.contrast == "full"]
     contrasts = [level for level in levels if level not in within]
-    moving = Counter[Input | Variable]([*numbers, *(level.side.variable for level in contrasts)])
+    moving = Counter[Operand]([*numbers, *(level.side.variable for level in contrasts)])
     others = [m for m in anatomy.monomials if m is not own and not (subject.whole and m.term is term)]
     if subject.whole and not moving:  # a factor with a column for every level, whose levels are compared
         moving.update(level.side.variable for level in within)
@@ -149,10 +151,7 @@ def reading(subject: Subject, anatomy: Anatomy, values: Values) -> Reading:
         for side in m.factors
         if side.omitted is not None and side.variable not in settled
     }
-    ties = set[Input | Variable]().union(*map(anatomy.tied_to, moving))
     relatives = {m.term.label: m.term for m in containing}
-    tied = [m.term.label for m in others if ties.intersection(m.operands)]
-    named: list[Input | Variable] = [*moving, *settled, *zeros, *references]
     return Reading(
         multiplier=own.multiplier if own else 1.0,
         numbers=numbers,
@@ -161,35 +160,38 @@ def reading(subject: Subject, anatomy: Anatomy, values: Values) -> Reading:
         zeros=list(zeros),
         references=list(references.values()),
         relatives=list(relatives.values()),
-        tied=list(dict.fromkeys(tied)),
-        held=list(dict.fromkeys(_held(anatomy, others, named, ties))),
+        tied=list(dict.fromkeys(_tied(anatomy, others, list(moving)))),
+        held=list(dict.fromkeys(_held(anatomy, others, [*moving, *settled, *zeros, *references]))),
         aliased=_aliased(subject),
     )
 
 
-def _held(
-    anatomy: Anatomy,
-    others: list[Monomial],
-    named: list[Input | Variable],
-    ties: set[Input | Variable],
-) -> Iterator[str]:
-    """By the name of a column of the data where all of it stays fixed, and otherwise as the formula has
-    it.
-    """
-    moving = frozenset[str]().union(*(variables_in(operand.expression) for operand in named))
-    passed = {operand.expression for operand in (*named, *ties)}
+def _tied(anatomy: Anatomy, others: list[Monomial], moving: list[Operand]) -> Iterator[str]:
+    """The terms that follow every moving operand, some by another route: log(x) for x, but not for x:z."""
+    ties = {own: anatomy.tied_to(own) for own in moving}
+    for monomial in others:
+        operands = set(monomial.operands)
+        indirect = [bool(tied & operands) for tied in ties.values()]
+        if any(indirect) and all(tie or own in operands for own, tie in zip(ties, indirect, strict=True)):
+            yield monomial.term.label
+
+
+def _held(anatomy: Anatomy, others: list[Monomial], placed: list[Operand]) -> Iterator[str]:
+    """All but what moves or is set: by the data's name for a column that stays whole, or else as written."""
+    taken = frozenset[str]().union(*(variables_in(operand.expression) for operand in placed))
+    passed = {other.expression for operand in placed for other in (operand, *anatomy.tied_to(operand))}
     offsets = anatomy.recipe.formula.offsets
     for operand in (*(operand for m in others for operand in m.operands), *offsets):
         expression, names = operand.expression, variables_in(operand.expression)
-        if expression in passed or (operand in offsets and names & moving):
+        if expression in passed or (operand in offsets and names & taken):
             continue
-        if len(names) == 1 and not names & moving and not is_logic(expression):
+        if len(names) == 1 and not names & taken and not is_logic(expression):
             yield from names
         elif names:
             yield label(argument_of(operand))
 
 
-def argument_of(operand: Input | Variable) -> Expression:
+def argument_of(operand: Operand) -> Expression:
     """An input itself, or what its basis is a curve in."""
     expression, basis = operand.expression, isinstance(operand, Input) and operand.basis >= 0
     return expression.argument if basis and isinstance(expression, Call) else expression

@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.core.doubled import Sparse, doubled
-from betahat.explain.anatomy import Anatomy, Reading, dependences
+from betahat.explain.anatomy import Anatomy, Operand, Reading, dependences
 from betahat.explain.scales import is_logic
 from betahat.explain.subject import Subject
 from betahat.explain.surface import Dial, Setting, Surface, dials_of
@@ -76,7 +76,7 @@ def effects(
     return Effects(focus, driver, base, shown, rows, _estimated(model, covariance, contrasts), omitted, turns)
 
 
-def _focus(subject: Subject, reading: Reading, anatomy: Anatomy) -> Input | Variable | None:
+def _focus(subject: Subject, reading: Reading, anatomy: Anatomy) -> Operand | None:
     """The term's first number that has a slope; or else its first two-valued one, or its first factor."""
     for source in reading.numbers:
         dials, core = dials_of(source, anatomy), anatomy.scale(source).core

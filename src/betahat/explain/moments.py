@@ -166,7 +166,8 @@ def moment_model(text: str, published: Published) -> MomentModel:
     numbers = {name: Field("number") for variable in variables for name in columns_of(variable.expression)}
     layout = Layout(Recipe(formula, numbers, {}, frozen=lines.frozen))
     summary, bulk = _summarised(lines, columns, tuple(layout.keys))
-    tally = Tally(published.n, published.n, {}, 0.0, np.full((len(numbers), 2), np.nan), {})
+    ranges = np.full((len(numbers), 2), [np.inf, -np.inf])  # empty: no value is known to lie inside
+    tally = Tally(published.n, published.n, {}, 0.0, ranges, {})
     design = checked_design(layout, Totals(summary, tally))
     bulk = np.append([0.0] * design.intercept, bulk)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.explain.anatomy import Anatomy, Monomial
+from betahat.explain.anatomy import Anatomy, Monomial, Operand
 from betahat.explain.scales import At, is_logic, variables_in
 from betahat.formula.tree import Call, Column, Expression, Variable
 from betahat.matrix.layout import Input
@@ -22,7 +22,7 @@ _STEP = 2.0**-60  # the imaginary step, relative to the value: its square is los
 _BASIS_STEP = 1e-6  # of a basis's spread: central differences then hold about ten digits
 
 
-def dials_of(operand: Input | Variable, anatomy: Anatomy) -> list[Dial]:
+def dials_of(operand: Operand, anatomy: Anatomy) -> list[Dial]:
     """The columns of the data behind an input, unless it is simpler to set the input itself."""
     if isinstance(operand, Variable):
         return [operand]
@@ -45,7 +45,7 @@ class Surface:
         self._parts = {j: part for j, part in parts.items() if id(part[0]) in moved}
         self.columns = list(self._parts)
 
-    def follows(self, operand: Input | Variable) -> bool:
+    def follows(self, operand: Operand) -> bool:
         return self.focus in dials_of(operand, self.anatomy)
 
     def slopes(self, points: Points, driver: Expression) -> Floats:

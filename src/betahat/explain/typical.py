@@ -34,10 +34,10 @@ class Values:
                 self._cells.setdefault(inputs[operands[0]].expression, places)
 
     def range(self, expression: Expression) -> tuple[float, float] | None:
-        if not isinstance(expression, Column) or math.isnan(self._ranges[expression.name][0]):
+        if not isinstance(expression, Column):
             return None
         low, high = self._ranges[expression.name]
-        return low, high
+        return (low, high) if low <= high else None
 
     def _moments(self, expression: Expression) -> tuple[Fraction, Fraction]:
         """The weighted mean and variance. Cells share no row and have no origin."""

@@ -7,6 +7,7 @@ import math
 from betahat.errors import counted
 from betahat.explain.account import Account
 from betahat.explain.story import Story
+from betahat.explain.subject import Subject
 from betahat.present.explanations.effects import effects_parts
 from betahat.present.explanations.holding import holding_parts
 from betahat.present.explanations.meaning import meaning_parts
@@ -37,8 +38,14 @@ def explanation_page(story: Story) -> Page:
     return Page(parts)
 
 
-def aliased_page(found: Account, reasons: list[str]) -> Page:
-    reason = " ".join(reasons[:3]) or "It is aliased: the other columns leave nothing of it to estimate."
-    alone = f" On its own, its slope would be {number(found.simple_slope)}."
-    words = reason + alone * math.isfinite(found.simple_slope)
-    return Page([Heading(f"{found.term}: no coefficient"), Paragraph(words)])
+def aliased_page(subject: Subject, found: Account, notes: list[str]) -> Page:
+    """The fit's own notes say what each aliased column depends on."""
+    openings = (f"{found.term} has the one level", *(f"{name} is aliased" for name in found.columns))
+    sentences = [note for note in notes if note.startswith(openings)][:3]
+    if not sentences:
+        empty = not subject.model.solution.norms[list(subject.columns)].any()
+        why = "it is zero in every row used" if empty else "the other columns leave nothing of it"
+        sentences = [f"{found.term} is aliased: {why}."]
+    if math.isfinite(found.simple_slope):
+        sentences.append(f"On its own, its slope would be {number(found.simple_slope)}.")
+    return Page([Heading(f"{found.term}: no coefficient"), Paragraph(" ".join(sentences))])

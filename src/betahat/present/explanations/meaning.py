@@ -53,7 +53,7 @@ def _plain_span(story: Story, size: float) -> str:
 
 def _where(story: Story) -> str:
     words = place(story.reading, story.values).words
-    return "," * words.startswith(" ") + words
+    return ", when" + words.removeprefix(" where") if words.startswith(" where") else words
 
 
 def _unreadable(story: Story, response: Response) -> str:
@@ -66,8 +66,12 @@ def _unreadable(story: Story, response: Response) -> str:
             "reading of its own."
         )
     if story.piece:
+        bent = (
+            name_of(argument_of(i)) for i in reading.numbers if i.basis >= 0 or reading.numbers.count(i) > 1
+        )
         return (
-            f"This column is one piece of a curve in {story.variable}. The pieces move together, so its "
+            f"This column is one piece of a curve in {listing(dict.fromkeys(bent))}. "
+            "The pieces move together, so its "
             "coefficient has no reading of its own."
         )
     if reading.tied and story.sloping:
@@ -85,6 +89,8 @@ def _level(story: Story, response: Response) -> Iterator[str]:
     yield sentence[0].upper() + sentence[1:]
     ends = sorted((found.low, found.high), reverse=bool(response.scale and response.scale.slope < 0))
     yield from _interval(story, " to ".join(response.level(end, figures) for end in ends))
+    if response.unit == "probability" and not 0 <= response.core(found.estimate) <= 1:
+        yield "Nothing keeps a linear fit between 0 and 1."
 
 
 def _single(story: Story, response: Response) -> Iterator[str]:
@@ -157,7 +163,8 @@ def _caveats(story: Story) -> Iterator[str]:
     reading, values = story.reading, story.values
     if reading.order and reading.relatives:
         relatives = listing(term.label for term in reading.relatives)
-        yield f"Elsewhere it differs, because {relatives} cannot stay fixed while {story.variable} moves."
+        moves = "moves" if len(reading.moving) == 1 else "move"
+        yield f"Elsewhere it differs, because {relatives} cannot stay fixed while {story.variable} {moves}."
     for expression, value in place(reading, values).outside[:1]:
         low, high = (setting(expression, end, values, 4) for end in values.range(expression) or ())
         yield (

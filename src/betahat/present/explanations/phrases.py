@@ -77,7 +77,9 @@ def setting(dial: Dial, value: Setting, values: Values, figures: int = 12) -> st
         return str(value)
     if is_logic(dial) or (isinstance(dial, Column) and values.recipe.numbers[dial.name].kind == "boolean"):
         return "true" if value else "false"
-    if unit_of(dial, values) == "date" and -719_000 < value < 2_900_000:  # the years 1 to 9999
+    if unit_of(dial, values) == "date":
+        if not -719_000 < value < 2_900_000:  # the years 1 to 9999
+            return f"{number(value)} days from 1970-01-01"
         days = round(value) if figures < 12 and _spread(dial, values) > 30 else value
         return str(datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))).removesuffix(" 00:00:00")
     if value and (spread := _spread(dial, values)) > 0:  # a timestamp needs more figures than a weight

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from betahat.errors import listing
 from betahat.explain.anatomy import Reading, argument_of
-from betahat.explain.scales import Scale, unwind
+from betahat.explain.scales import Scale, unwind, variables_in
 from betahat.explain.typical import Values
 from betahat.formula.tree import Call, Expression
 from betahat.matrix.layout import Input
@@ -28,26 +28,32 @@ def place(reading: Reading, values: Values, *, within: bool = True) -> Place:
         equation(s.variable, s.omitted or "", values) for s in reading.references if s.contrast != "sum"
     ]
     averaged = [f"the levels of {name_of(s.variable)}" for s in reading.references if s.contrast == "sum"]
-    averaged += dict.fromkeys(
-        f"the data's values of {name_of(argument_of(source))}" for source in reading.zeros if _is_poly(source)
-    )
-    words = f" where {listing(facts, 8)}" * bool(facts) + f", averaged over {listing(averaged)}" * bool(
-        averaged
-    )
+    polys = (argument_of(source) for source in reading.zeros if _averages(source, reading))
+    averaged += dict.fromkeys(f"the data's values of {name_of(argument)}" for argument in polys)
+    words = f" where {listing(facts, 8)}" if facts else ""
+    words += f", averaged over {listing(averaged)}" if averaged else ""
     return Place(words, [beyond for _, beyond in zeros if beyond])
 
 
 def _is_poly(source: Input) -> bool:
-    """An orthogonal polynomial is zero on average, not at a point."""
     return source.basis >= 0 and isinstance(source.expression, Call) and source.expression.function == "poly"
+
+
+def _averages(source: Input, reading: Reading) -> bool:
+    """An orthogonal polynomial is zero on average, unless something else pins its variable to a point."""
+    pinned = (variables_in(other.expression) for other in reading.zeros if not _is_poly(other))
+    return _is_poly(source) and not any(names & variables_in(source.expression) for names in pinned)
 
 
 def _zeros(reading: Reading, values: Values) -> Iterator[tuple[str, tuple[Expression, float] | None]]:
     frozen = values.recipe.frozen
     roots: dict[Expression, dict[float, Expression]] = {}
     for source in reading.zeros:
-        if not _is_poly(source):
-            call = source.expression
+        call = source.expression
+        if _is_poly(source):
+            if not _averages(source, reading):
+                roots[call] = {0.0: call}
+        else:
             lowest = frozen[call][0] if source.basis >= 0 and isinstance(call, Call) else 0.0  # of a spline
             inner, value = unwind(argument_of(source), lowest, frozen)
             roots.setdefault(inner, {}).setdefault(value, call)

@@ -82,13 +82,18 @@ class Response:
             else f"{first} to {last} {words}"
         )
 
+    def core(self, value: float) -> float:
+        """Without the shifts and stretches that the formula applies."""
+        return (value - self.scale.shift) / self.scale.slope if self.scale else value
+
     def level(self, value: float, figures: int) -> str:
         """The value of the variable where the model's response is `value`."""
         if self.scale is None:
             return self._number(value, figures)
-        value = (value - self.scale.shift) / self.scale.slope
-        if power := value * self.log_base:
+        value = self.core(value)
+        if self.log_base:
+            power = value * self.log_base
             return self._number(math.exp(power), figures) if abs(power) < 700 else f"exp({number(power)})"
         if self.unit == "date":
             return setting(self.scale.core, value, self.story.values, 4)
-        return self._number(1.0 if self.log_base else value, figures) + " days" * (self.unit == "duration")
+        return self._number(value, figures) + " days" * (self.unit == "duration")
