@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from betahat.api.notices import warn
 from betahat.core.arrays import Floats
+from betahat.engine.passes import settled
+from betahat.errors import RequestError
+from betahat.inference import procedure
+from betahat.inference.distributions import checked_level, checked_positive
+from betahat.inference.model import Model
+from betahat.inference.options import Vcov, checked_vcov, columns_for
+from betahat.matrix.recipe import Recipe
 from betahat.present.page import Displayed, Page
+from betahat.sources import open_source
 
 if TYPE_CHECKING:
     from betahat.api.fit import Fit
+    from betahat.api.simulation import Simulation
     from betahat.plan.arguments import Seed
     from betahat.plan.distribution import Joint
+    from betahat.plan.noise import Errors
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,13 +104,117 @@ def sampling_distribution(self: Fit) -> SamplingDistribution:
     """
     from betahat.plan.distribution import Joint
 
-    model = replace(self._model, rows="a sampling distribution keeps none")
-    return SamplingDistribution(Joint(model, self._covariance))
+    return SamplingDistribution(Joint(self._model, self._covariance))
 
 
-def simulate_fit(*args):
-    raise NotImplementedError
+def simulate(
+    formula: str,
+    data: Any,
+    *,
+    beta: Mapping[str, float] | Sequence[float] | None = None,
+    sigma: float = 1.0,
+    errors: Errors = "normal",
+    mean: Any = None,
+    weights: str | None = None,
+    counts: str | None = None,
+    vcov: Vcov = "classical",
+    reps: int = 10_000,
+    level: float = 0.95,
+    seed: Seed = None,
+) -> Simulation:
+    """Draw `reps` responses for the predictors in `data`, fit each, and compare the estimates with theory.
+
+    The truth is `beta`, a value for every column, or else a `mean`: a column's name, an array, or a function
+    of the data. Without either, every coefficient is zero. `errors` is "normal", "heavy" (or "t"), "skewed",
+    "heteroskedastic", or a function of (rng, n) that draws one sample's; each is multiplied by `sigma`.
+
+    >>> x = {"x": range(50)}
+    >>> found = bh.simulate("~ x", x, beta={"Intercept": 1, "x": 2}, sigma=3, seed=1)
+    >>> found.draws.shape, round(found.theory_se["x"], 4), round(found.coverage["x"], 2)
+    ((10000, 2), 0.0294, 0.95)
+    """
+    from betahat.plan.fixed import factored, predictors_only
+
+    kind, source = checked_vcov(vcov), open_source(data)
+    groups, times = columns_for(kind)
+    named = [name for name in (weights, counts, mean, *groups, *times) if isinstance(name, str)]
+    parsed = predictors_only(formula, source.names, named)
+
+    def factor() -> Model:
+        recipe = Recipe.bind(parsed, source, weights=weights, counts=counts)
+        return factored(recipe.watching(source, groups, times), source)
+
+    request = _Request(beta, mean, errors, sigma, kind, reps, level, seed)
+    return settled(lambda: request.run(factor(), data, None, None))
 
 
-def simulate(*args):
-    raise NotImplementedError
+def simulate_fit(
+    self: Fit,
+    *,
+    beta: Mapping[str, float] | Sequence[float] | None = None,
+    sigma: float | None = None,
+    errors: Errors = "normal",
+    mean: Any = None,
+    vcov: Vcov | None = None,
+    reps: int = 10_000,
+    level: float = 0.95,
+    seed: Seed = None,
+) -> Simulation:
+    """`bh.simulate` on this fit's rows, with its weights, covariance, coefficients and sigma.
+
+    `beta` may change just some coefficients. A function for `errors` draws in the response's own units,
+    unless `sigma` is given to multiply them.
+
+    >>> found = fit.simulate(errors="heteroskedastic", vcov="HC3", reps=2000, seed=1)
+    >>> found.target == fit.coef, found.coverage["flipper_length_mm"] > 0.93
+    (True, True)
+    """
+    from betahat.plan.distribution import need_noise
+
+    model, kind = self._model, self.vcov if vcov is None else checked_vcov(vcov)
+    model.need_rows("A simulation")
+    if kind != self.vcov:  # gaps in a new cluster or time column drop rows
+        model = settled(lambda: procedure.with_vcov(self._model, kind))[0]
+    known = sigma if model.known_sigma is not None and sigma is not None else model.known_sigma
+    if sigma is None and not callable(errors):
+        need_noise(model, "A simulation", "Give one: simulate(sigma=...).")
+    scale = sigma if sigma is not None else 1.0 if callable(errors) else model.sigma
+    request = _Request(beta, mean, errors, scale, kind, reps, level, seed)
+    return settled(lambda: request.run(model, None, model.coef, known))
+
+
+@dataclass(frozen=True)
+class _Request:
+    beta: Any
+    mean: Any
+    errors: Errors
+    sigma: float
+    vcov: Vcov
+    reps: int
+    level: float
+    seed: Seed
+
+    def run(self, model: Model, data: Any, coef: Floats | None, known_sigma: float | None) -> Simulation:
+        from betahat.api.simulation import Simulation, mean_values
+        from betahat.plan import arguments, distribution, fixed, noise, simulation, truth
+
+        if self.beta is not None and self.mean is not None:
+            raise RequestError("beta and mean each set the true mean of the response. Give one of them.")
+        settings = simulation.Settings(
+            checked_positive(self.sigma, "sigma"),
+            self.vcov,
+            arguments.checked_count(
+                self.reps, "reps", 2, distribution.MOST_VALUES // max(len(model.names), 1)
+            ),
+            arguments.checked_seed(self.seed),
+            checked_level(self.level),
+            known_sigma,
+        )
+        rows, source = fixed.Fixed.of(model, self.vcov), model.need_rows("A simulation").source
+        if self.mean is None:
+            aim = truth.from_coefficients(model, self.beta, coef)
+        else:
+            aim = truth.from_mean(rows, mean_values(self.mean, source, data))
+        samples = simulation.simulate(rows, aim, noise.noise_for(self.errors, rows), settings)
+        warn(samples.notes)
+        return Simulation(samples, source.flavour)

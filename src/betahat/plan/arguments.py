@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -39,12 +40,11 @@ def column_of(model: Model, text: object) -> int:
 
 def checked_count(value: object, name: str, least: int, most: int) -> int:
     """A whole number, which may be written as 1e4."""
-    number = math.nan if isinstance(value, bool) or not isinstance(value, Real) else value
-    if not least <= number < math.inf or number % 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or value < least or value % 1 != 0:
         raise RequestError(f"{name} must be a whole number from {least:,}, not {value!r}.")
-    if number > most:
+    if (count := operator.index(math.floor(value))) > most:
         raise LimitError(f"{name} is {value!r}, and the limit here is {most:,}. Ask for fewer.")
-    return math.floor(number)
+    return count
 
 
 def checked_seed(seed: object) -> int:

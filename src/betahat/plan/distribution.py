@@ -16,6 +16,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import checked_level
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
+from betahat.inference.sandwich import without_rows
 from betahat.inference.wald import Frame, wald
 from betahat.plan.arguments import checked_count, checked_seed, column_of
 
@@ -25,13 +26,12 @@ _BOUNDARY_POINTS = 361
 _ROUNDING = 1e-10  # an eigenvalue of the meat this far below zero, beside the largest, is zero
 
 
-def need_noise(model: Model, what: str) -> None:
+def need_noise(
+    model: Model, what: str, remedy: str = "Fit more rows, or give a known sigma: bh.ols(..., sigma=)."
+) -> None:
     if not model.sigma > 0:
         why = "is exact" if model.df_resid else "has no residual degrees of freedom"
-        raise RequestError(
-            f"{what} needs the size of the errors, and this fit {why}. "
-            "Fit more rows, or give a known sigma: bh.ols(..., sigma=)."
-        )
+        raise RequestError(f"{what} needs the size of the errors, and this fit {why}. {remedy}")
 
 
 def sigma_factors(df: float, level: float) -> tuple[float, float]:
@@ -51,6 +51,11 @@ class Joint:
 
     def __post_init__(self) -> None:
         need_noise(self.model, "A sampling distribution")
+
+    def __reduce__(self) -> tuple[type[Joint], tuple[Model, Covariance]]:
+        """A pickle holds no rows."""
+        model = self.model
+        return Joint, (model.without_rows("a pickle has none"), without_rows(model, self.covariance))
 
     @cached_property
     def estimates(self) -> Estimates:
