@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import io
 import textwrap
+from decimal import Decimal
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import Formatter
 
 from betahat.present.page import printable
 
@@ -37,6 +40,23 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
+class _Ticks(Formatter):
+    """Each tick in full. Matplotlib's own would put an offset or a power of ten in a corner, to be missed."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:.9g}"
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        if len(values) < 2 or not (step := Decimal(f"{abs(values[1] - values[0]):.1e}").normalize()):
+            return [self(x) for x in values]
+        last, first = int(step.as_tuple().exponent), Decimal(max(map(abs, values))).adjusted()
+        short = -5 < first < 7 or 4 < first - last < first + 1 < 14
+        style = f",.{max(-last, 0)}f" if short else f".{max(first - last, 0)}e"
+        labels = ["0" if abs(x) < float(step) / 100 else self.fix_minus(f"{x:{style}}") for x in values]
+        crowded = isinstance(self.axis, XAxis) and len(labels) > 4 and max(map(len, labels)) > 8
+        return ["" if crowded and place % 2 == 0 else label for place, label in enumerate(labels)]
+
+
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 4.4)
 ) -> tuple[Figure, list[Axes]]:
@@ -51,6 +71,9 @@ def new_figure(
         axes.tick_params(colors=GREY, labelcolor=INK, labelsize=9)
         axes.grid(color=FAINT, linewidth=0.6)
         axes.set_axisbelow(True)
+        axes.xaxis.set_major_formatter(_Ticks())
+        axes.yaxis.set_major_formatter(_Ticks())
+        axes.locator_params(nbins=7)
     return figure, panels
 
 
@@ -78,6 +101,7 @@ def describe(axes: Axes, title: str, x: str = "", y: str = "", note: str = "") -
         axes.annotate(remark, (0, 1), (0, 6), va="bottom", fontsize=8.5, color=GREY, **place)
     pad = 8 + 11 * len(remark.splitlines())
     axes.set_title(plain(title, int(10.5 * width)), loc="left", size=10.5, weight="bold", color=INK, pad=pad)
+    figure.set_label(printable(f"{title}. {note}".strip()))  # for those who cannot see it
     axes.set_xlabel(plain(x, int(13 * width)), size=9.5, color=INK)
     axes.set_ylabel(plain(y, int(12 * height)), size=9.5, color=INK)
 
