@@ -43,7 +43,7 @@ class OLSRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     >>> from betahat.sklearn import OLSRegressor
     >>> model = OLSRegressor(vcov="HC3").fit([[1], [2], [3], [4]], [3, 5, 8, 9])
     >>> model.coef_, model.intercept_, round(model.fit_.se["x0"], 3)
-    (array([2.1]), 1.0, 0.435)
+    (array([2.1]), 1.0, 0.425)
     """
 
     fit_: Fit | None
@@ -91,10 +91,9 @@ class OLSRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return np.asarray(matrix @ self.coef_ + self.intercept_)
         model = self.fit_._model
         # The fit sums in double-double, which the product with coef_ cannot where columns nearly cancel.
-        blocks = Predictor(model, Covariance.classical(model), None, 0.95).blocks(
-            open_source(self._columns(matrix))
-        )
-        fitted = np.concatenate([columns["fitted"] for columns, _ in blocks])
+        predictor = Predictor(model, Covariance.classical(model), None, 0.95)
+        blocks = predictor.blocks(open_source(self._columns(matrix)), ())
+        fitted = np.concatenate([block.columns["fitted"] for block in blocks])
         if (lost := np.isnan(fitted)).any():
             fitted[lost] = matrix[lost] @ self.coef_ + self.intercept_
             warn(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from betahat.core.doubled import square_root
 from betahat.errors import RequestError, suggest
 from betahat.inference.distributions import checked_level
+from betahat.inference.glance import glance
 from betahat.present.comparison import BELOW, STATISTICS, Choices, Entry, compare, error_kind
 from betahat.present.formats import FORMATS
 from betahat.sources import Table, make_table
@@ -151,7 +152,7 @@ def maketables_statistic(self: Fit, key: str) -> float | str | None:
     if key == "rmse":
         return square_root(model.rss / model.summary.product(0, 0))
     names = {"N": "nobs", "ll": "loglik", "r2_within": "within_r2", "fvalue": "f", "f_pvalue": "f_p"}
-    return self._glance().get(names.get(key, key))
+    return glance(model, self._covariance, self.f).get(names.get(key, key))
 
 
 def maketables_response(self: Fit) -> str:
