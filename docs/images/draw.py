@@ -1,0 +1,53 @@
+"""Draw the pictures of the README and the manual. Run `python docs/images/draw.py` with the plot extra."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+import betahat as bh
+from betahat.present.plots.style import INK, MARKERS, PALETTE, describe, new_figure
+
+HERE = Path(__file__).parent
+PENGUINS = HERE.parents[1] / "examples" / "penguins.csv"
+X, Y = "bill_length_mm", "bill_depth_mm"
+
+
+def save(figure: Figure, name: str) -> None:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    Image.open(buffer).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+        HERE / name, optimize=True
+    )
+
+
+def sign_change(alone: bh.Fit, held: bh.Fit) -> Figure:
+    """The same penguins twice: as measured, and with species taken out of both measurements."""
+    figure, panels = new_figure(1, 2, (9.2, 3.9))
+    species = held.design_matrix()
+    gentoo, chinstrap = (species[f"species[T.{name}]"].to_numpy() for name in ("Gentoo", "Chinstrap"))
+    groups = {"Adelie": gentoo + chinstrap == 0, "Chinstrap": chinstrap == 1, "Gentoo": gentoo == 1}
+    for axes, fit, title in zip(panels, (alone, held), ("On its own", "Species held fixed"), strict=True):
+        left, found = fit.partial(X).to_numpy(), fit.explain(X)
+        for (name, rows), colour, marker in zip(groups.items(), PALETTE, MARKERS, strict=False):
+            axes.scatter(*left[rows].T, 15, colour, marker=marker, linewidths=0, alpha=0.7, label=name)
+        ends = np.array([np.nanmin(left[:, 0]), np.nanmax(left[:, 0])])
+        axes.plot(ends, found.estimate * ends, color=INK, linewidth=2)
+        axes.set(xlim=(-13, 17), ylim=(-4.6, 4.9))
+        less = "less the mean" if fit is alone else "less the species' mean"
+        heading = f"{title}: slope {found.estimate:+.3f}"
+        describe(axes, heading, f"Bill length in mm, {less}", f"Bill depth, {less}", fit.formula)
+    panels[1].legend(loc="lower right", frameon=False, fontsize=9)
+    return figure
+
+
+if __name__ == "__main__":
+    alone, held = bh.ols(f"{Y} ~ {X}", PENGUINS), bh.ols(f"{Y} ~ {X} + species", PENGUINS)
+    save(sign_change(alone, held), "sign-change.png")
+    save(alone.plot("fit"), "bills-alone.png")
+    save(held.plot("fit"), "bills-by-species.png")
+    save(held.plot("added_variable"), "bills-added-variable.png")
+    save(held.plot("projection"), "projection.png")
+    save(held.plot("ellipse", (X, "species[T.Gentoo]")), "ellipse.png")
