@@ -43,6 +43,10 @@ def test_numbers_as_people_write_them(column, cells, expected):
     assert numbers(column(cells)) == expected
 
 
+def test_a_column_with_an_odd_cell_still_shows_the_decimal_mark(write):
+    assert numbers(write("k;x\n1,5;780\n?;1.150\n2,5;9\n")) == [780, 1150, 9]
+
+
 def test_decimals_are_correctly_rounded_however_written(column):
     rng = random.Random(3)
     parts = [

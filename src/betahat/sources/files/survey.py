@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
+from betahat.core.arrays import Flags
 from betahat.sources.file import File
 from betahat.sources.files.cells import Cells
 from betahat.sources.files.dates import ORDERS, Dates, iso_moments
@@ -45,13 +46,19 @@ class Survey:
             self.whole &= not given.count()
         if cells.text is None:
             return
+        direct = cells.text.cast(pl.Float64, strict=False)
+        if direct.count() == cells.text.count() and not (
+            self._options.missing_cells or direct.is_nan().any()
+        ):
+            self._add_plain(_numbered(cells.text), direct.drop_nulls())
+            return
         text = tidied(cells.text, self._options)
         if self.gap is None and text.null_count() > cells.text.null_count():
             self.gap = cells.text.filter(text.is_null()).drop_nulls()[0]
         rows = _numbered(text)
         numbers = rows["cell"].cast(pl.Float64, strict=False)
         kept = without_sentinels(numbers, self._options).is_not_null()
-        self.plain &= cells.text.cast(pl.Float64, strict=False).count() >= numbers.count()
+        self.plain &= direct.count() >= numbers.count()
         self._add_plain(rows.filter(kept), numbers.filter(kept))
         self._add_written(rows.filter(numbers.is_null()))
 
@@ -60,17 +67,18 @@ class Survey:
             return
         cells = rows["cell"]
         self._count(rows, self.numbers, self.not_dates)
-        self._count(rows.filter(numbers != 0), self.bare)
+        self._spot(rows, numbers != 0, self.bare)
         self._add_codes(cells)
         self.whole &= not cells.cast(pl.Int64, strict=False).has_nulls()
         either = cells.str.contains(_THOUSANDS)
-        self._count(rows.filter(either), self.either["."])
-        self._count(rows.filter(cells.str.contains(".", literal=True) & ~either), self.shows["."])
+        self._spot(rows, either, self.either["."])
+        self._spot(rows, cells.str.contains(".", literal=True) & ~either, self.shows["."])
 
     def _add_codes(self, cells: pl.Series) -> None:
         codes = cells.filter(cells.str.contains(CODE))
-        self.codes |= codes.str.starts_with("0").any()
-        self.long |= len(codes) > 0
+        if len(codes):
+            self.codes |= codes.str.starts_with("0").any()
+            self.long = True
 
     def _add_written(self, rows: pl.DataFrame) -> None:
         if not len(rows):
@@ -94,13 +102,13 @@ class Survey:
         self._add_codes(cells)
         unit = units(cells)
         for name in unit.drop_nulls().unique(maintain_order=True):
-            self._count(rows.filter(unit == name), self.units[name])
-        self._count(rows.filter(unit.is_null() & cells.str.contains("[1-9]")), self.bare)
+            self._spot(rows, unit.eq_missing(name), self.units[name])
+        self._spot(rows, unit.is_null() & cells.str.contains("[1-9]"), self.bare)
         comma = comma & ~(point & cells.str.contains(r"^[-(]?[$£][^.]*,"))  # nobody reads $1,234 as $1.23
-        self._count(rows.filter(point & ~comma), self.shows["."])
-        self._count(rows.filter(comma & ~point), self.shows[","])
+        self._spot(rows, point & ~comma, self.shows["."])
+        self._spot(rows, comma & ~point, self.shows[","])
         for mark, sightings in self.either.items():
-            self._count(rows.filter(point & comma & cells.str.contains(f"[0-9][{mark}][0-9]")), sightings)
+            self._spot(rows, point & comma & cells.str.contains(f"[0-9][{mark}][0-9]"), sightings)
 
     def _add_dates(self, rows: pl.DataFrame) -> None:
         if not len(rows):
@@ -119,18 +127,27 @@ class Survey:
         some = np.any(list(fits.values()), axis=0)
         self._count(rows.filter(some), self.dates)
         self._count(rows.filter(~some), self.not_dates)
-        self._count(rows.filter(some & dates.doubtful), self.doubtful)
-        self._count(rows.filter(some & dates.short), self.short_years)
+        self._spot(rows, some & dates.doubtful, self.doubtful)
+        self._spot(rows, some & dates.short, self.short_years)
         for order in ORDERS:
-            self._count(rows.filter(some & ~fits[order]), self.rules_out[order])
+            self._spot(rows, some & ~fits[order], self.rules_out[order])
 
     def _count(self, rows: pl.DataFrame, *sorts: Sightings) -> None:
+        """Add all these rows to some sorts, with a few of their different values."""
         if not len(rows):
             return
         row, cell = rows.row(0)[:2]
+        wanted = any(len(sightings.distinct) < VARIED for sightings in sorts)
+        distinct = rows["cell"].unique()[:VARIED].to_list() if wanted else []
         for sightings in sorts:
-            distinct = rows["cell"].unique().head(VARIED) if len(sightings.distinct) < VARIED else ()
             sightings.add(len(rows), cell, self._places.name(row), distinct)
+
+    def _spot(self, rows: pl.DataFrame, flags: pl.Series | Flags, sightings: Sightings) -> None:
+        """Add the flagged rows to a sort."""
+        chosen = np.flatnonzero(flags.to_numpy() if isinstance(flags, pl.Series) else flags)
+        if len(chosen):
+            row, cell = rows.row(int(chosen[0]))[:2]
+            sightings.add(len(chosen), cell, self._places.name(row))
 
 
 def _numbered(cells: pl.Series) -> pl.DataFrame:

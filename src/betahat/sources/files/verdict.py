@@ -50,8 +50,8 @@ def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading
 
 
 def shown_sign(survey: Survey) -> str | None:
-    """The decimal mark that a column of nothing but numbers shows, or the order that one of dates does."""
-    if not survey.not_numbers.count:
+    """The decimal mark that a column of numbers shows, or the order that one of dates does."""
+    if survey.numbers.count > survey.not_numbers.count:
         signs = [mark for mark, sightings in survey.shows.items() if sightings.count]
     else:
         signs = [] if survey.not_dates.count else _possible_orders(survey)
