@@ -12,6 +12,7 @@ import betahat
 PACKAGE = Path(betahat.__file__).parent
 LAYERS = [
     {"errors", "caching"},
+    {"extras"},
     {"core"},
     {"sources", "formula"},
     {"matrix"},

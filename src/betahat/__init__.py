@@ -5,8 +5,14 @@
 {'Intercept': 1.0, 'x': 2.1}
 """
 
+from betahat.api.explaining import from_moments, interval
 from betahat.api.fit import Fit
 from betahat.api.fitting import anova, ols, ols_xy
+from betahat.api.keeping import load
+from betahat.api.many import Fits, ols_each, rolling
+from betahat.api.planning import design
+from betahat.api.sampling import simulate
+from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning, DataError, FormulaError, LimitError, RequestError
 from betahat.inference.options import HAC, Cluster
 from betahat.inference.wald import Test
@@ -22,11 +28,20 @@ __all__ = [
     "DataError",
     "File",
     "Fit",
+    "Fits",
     "FormulaError",
     "LimitError",
     "RequestError",
     "Test",
     "anova",
+    "design",
+    "from_moments",
+    "interval",
+    "load",
     "ols",
+    "ols_each",
     "ols_xy",
+    "rolling",
+    "simulate",
+    "table",
 ]

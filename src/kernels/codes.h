@@ -42,11 +42,19 @@ inline std::vector<Size> factorise(const Size* keys, Size count, std::int32_t* c
   return distinct;
 }
 
-// Adds each row of `values` to the row of `sums` that its code names.
-inline void sum_by(Factor groups, Size count, Size width, const double* values, double* sums) {
-  for (Size r = 0; r < count; r++)
-    if (Size code = groups.codes[r]; 0 <= code && code < groups.cells)
-      for (Size j = 0; j < width; j++) sums[code * width + j] += values[r * width + j];
+// A matrix with a row per code, in any layout.
+struct Table {
+  double* data;
+  Size rows, width, row_step, column_step;
+  double& at(Size r, Size j) const { return data[r * row_step + j * column_step]; }
+};
+
+// Pairs each row of `values` with the row of `groups` that its code names, if it names one.
+template <class Visit>
+void each_pair(const std::int32_t* codes, Table values, Table groups, Visit visit) {
+  for (Size r = 0; r < values.rows; r++)
+    if (Size code = codes[r]; 0 <= code && code < groups.rows)
+      for (Size j = 0; j < values.width; j++) visit(values.at(r, j), groups.at(code, j));
 }
 
 }  // namespace betahat

@@ -84,6 +84,38 @@ struct RankRule {
   Size candidates;  // later columns are responses, and never pivots
 };
 
+// Fixed effects are solved for this many columns at a time.
+constexpr int PANEL = 4;
+
+// The rows of a fit with fixed effects, grouped by the largest effect.
+struct Cells {
+  const Size* starts;
+  const std::int32_t* others;
+  const double* weights;
+  Size n_others;
+};
+
+// The model that many small regressions share. Its arrays cover the columns, then the constant unless
+// it is column 0, then the responses.
+struct Regressions {
+  Size columns, responses;
+  bool intercept;
+  const double *precision, *rounding, *of_factor;
+};
+
+// The rows of their results, which are followed by the coefficients and then sqrt(diag(inv(X'WX))).
+// WORST is the largest relative error of a coefficient, or NaN where the regression must be done again.
+enum Figure { COUNT, RANK, CENTRED, RSS, ESS, WORST, EXTRA, FIGURES };
+
+// Member p is row members[p] of the columns, and its window is members [firsts[p], lasts[p]). Both ends
+// only move forward.
+struct Windows {
+  const double *hi, *lo, *weights;  // the last two may be null
+  Size size;
+  const Size *members, *firsts, *lasts;
+  Size fewest;
+};
+
 struct Kernels {
   void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, Census&);
   void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, Census&);
@@ -91,6 +123,9 @@ struct Kernels {
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
+  void (*sweep_effects)(Cells, Size first, Size last, const double* x, double* own, double* out);
+  void (*solve_runs)(const Rows&, const Entries&, const Regressions&, const Size* starts, Size runs, Matrix out, Census&);
+  void (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);
 };
 
 extern const Kernels avx512, avx2, neon, portable;

@@ -1,27 +1,13 @@
 // Python's view of the kernels: picks a vector width, checks every shape and index, releases the GIL.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
-
-#include "codes.h"
+#include "binding.h"
 
 #if defined(BETAHAT_X86)
 #include <cpuid.h>
 #endif
 
-namespace nb = nanobind;
 using namespace betahat;
 
 namespace {
-
-template <class T, int Axes = 1>
-using Array = nb::ndarray<T, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
-using Strided = nb::ndarray<const double, nb::ndim<1>, nb::device::cpu>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 // The widths that this processor runs, widest first.
 std::vector<std::pair<std::string, const Kernels*>> supported() {
@@ -40,28 +26,6 @@ std::vector<std::pair<std::string, const Kernels*>> supported() {
 #endif
   found.emplace_back("portable", &portable);
   return found;
-}
-
-const Kernels* active = supported()[0].second;
-
-void require(bool holds) {
-  if (!holds) throw std::logic_error("betahat passed its kernel arrays that do not fit together");
-}
-
-bool within(Size index, Size count) { return 0 <= index && index < count; }
-
-template <class A>
-auto sized(const A& array, Size count) {
-  require(Size(array.size()) == count);
-  return array.data();
-}
-
-template <class T>
-Matrix matrix(const Array<T, 3>& array) {
-  require(array.shape(0) == 2);
-  Size rows = array.shape(1), columns = array.shape(2);
-  double* data = const_cast<double*>(array.data());
-  return {data, data + rows * columns, rows, columns};
 }
 
 // Keeps a block's arrays alive, and what the last pass over it saw.
@@ -116,11 +80,54 @@ void check_solve(Matrix work, Matrix pivots, Size first, Size last) {
   require(0 <= first && last <= work.rows);
 }
 
+// `facts` has a row each for precision, rounding and of_factor.
+Regressions regressions(Size columns, bool intercept, const Array<const double, 2>& facts) {
+  Size size = facts.shape(1), responses = size - columns - !intercept;
+  require(columns >= intercept && responses > 0);
+  return {columns, responses, intercept, sized(facts, 3 * size), facts.data() + size, facts.data() + 2 * size};
+}
+
+Matrix results(const Array<double, 2>& out, const Regressions& model, Size count) {
+  Size figures = FIGURES + 2 * model.columns;
+  return {sized(out, figures * count), nullptr, figures, count};
+}
+
+void solve_runs(const Block& block, Array<const Size> rows, Array<const Size> columns, Array<const double, 2> values,
+                Size k, bool intercept, Array<const double, 2> facts, Array<const Size> starts, Array<double, 2> out,
+                Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+  Regressions model = regressions(k, intercept, facts);
+  Entries coding = entries(rows, columns, values, facts.shape(1), block.rows.width);
+  Size runs = starts.size() - 1;
+  for (Size g = 0; g <= runs; g++) require(within(starts(g), block.rows.size + 1));
+  Census census = block.census(keep, dropped, ranges);
+  nb::gil_scoped_release unlocked;
+  active->solve_runs(block.rows, coding, model, starts.data(), runs, results(out, model, model.responses * runs), census);
+}
+
+void solve_windows(const Array<const double, 3>& values, const Array<const double>& weights, Size k, bool intercept,
+                   const Array<const double, 2>& facts, const Array<const Size, 2>& spans, Size fewest, Size first,
+                   Size last, const Array<double, 2>& out) {
+  Regressions model = regressions(k, intercept, facts);
+  Size size = values.shape(2), count = spans.shape(1), half = size * facts.shape(1);
+  const double* hi = sized(values, values.shape(0) * half);
+  const Size *members = sized(spans, 3 * count), *firsts = members + count, *lasts = firsts + count;
+  require(values.shape(0) > 0 && model.responses == 1 && within(first, last) && last <= count);
+  for (Size p = first; p < last; p++) {
+    require(within(firsts[p], p + 1) && p < lasts[p] && lasts[p] <= count);
+    require(p == first || (firsts[p - 1] <= firsts[p] && lasts[p - 1] <= lasts[p]));
+  }
+  for (Size p = firsts[first]; p < lasts[last - 1]; p++) require(within(members[p], size));
+  Windows windows{hi, values.shape(0) > 1 ? hi + half : nullptr, weights.size() ? sized(weights, size) : nullptr,
+                  size, members, firsts, lasts, fewest};
+  active->solve_windows(windows, model, first, last, results(out, model, size));
+}
+
 void bind_rows(nb::module_& module) {
   nb::class_<Block>(module, "Rows")
       .def(nb::init<Size, std::vector<Strided>, Size, decltype(Block::coded),
                     const std::vector<std::pair<std::vector<Size>, Size>>&, Size,
                     const std::vector<std::pair<Size, Size>>&, Size>())
+      .def("solve_runs", solve_runs)
       .def("summarise",
            [](const Block& block, Array<double> origin, Array<const double> scale, Array<double, 3> gram,
               Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
@@ -153,27 +160,13 @@ void bind_rows(nb::module_& module) {
              active->combine(rows, sized(origin, rows.dense), m, exact, sinks, census);
              return census.fingerprint;
            });
-  module.def("factorise", [](Array<const Size> keys, Array<std::int32_t> codes) {
-    auto* distinct = new std::vector<Size>;
-    nb::capsule owner(distinct, [](void* p) noexcept { delete static_cast<std::vector<Size>*>(p); });
-    {
-      nb::gil_scoped_release unlocked;
-      *distinct = factorise(keys.data(), keys.size(), sized(codes, keys.size()));
-    }
-    return nb::ndarray<nb::numpy, Size, nb::ndim<1>>(distinct->data(), {distinct->size()}, owner);
-  });
-  module.def("sum_by", [](const Array<const std::int32_t>& codes, const Array<const double, 2>& values,
-                          const Array<double, 2>& sums) {
-    Size count = codes.size(), width = sums.shape(1);
-    sum_by({codes.data(), Size(sums.shape(0))}, count, width, sized(values, count * width), sums.data());
-  }, Unlocked());
 }
 
 void bind_algebra(nb::module_& module) {
   using Out = const Array<double, 3>&;
   using In = const Array<const double, 3>&;
   using Index = const Array<const Size>&;
-  using Table = const Array<const double, 2>&;
+  using Values = const Array<const double, 2>&;
   module.def("settle", [](Out work, Out pivots, Array<const double> noise, Size candidates, Size first, Size last) {
     check_solve(matrix(work), matrix(pivots), first, last);
     active->settle(matrix(work), matrix(pivots), {sized(noise, work.shape(1)), candidates}, first, last);
@@ -183,17 +176,19 @@ void bind_algebra(nb::module_& module) {
     require(last_pivot <= first && 0 <= first);
     active->reduce(matrix(work), matrix(pivots), first_pivot, last_pivot, first, last);
   }, Unlocked());
-  module.def("multiply", [](Out out, Index rows, Index columns, Table values, In right) {
+  module.def("multiply", [](Out out, Index rows, Index columns, Values values, In right) {
     require(out.shape(2) == right.shape(2));
     active->multiply(matrix(out), entries(rows, columns, values, out.shape(1), right.shape(1)), matrix(right));
   }, Unlocked());
-  module.def("congruence", [](Out out, Index rows, Index columns, Table values, In middle) {
+  module.def("congruence", [](Out out, Index rows, Index columns, Values values, In middle) {
     require(out.shape(1) == out.shape(2) && middle.shape(1) == middle.shape(2));
     active->congruence(matrix(out), entries(rows, columns, values, out.shape(1), middle.shape(1)), matrix(middle));
   }, Unlocked());
 }
 
 }  // namespace
+
+const Kernels* betahat::active = supported()[0].second;
 
 NB_MODULE(_kernels, module) {
   nb::set_leak_warnings(false);  // a block may outlive the interpreter on a worker thread
@@ -208,4 +203,6 @@ NB_MODULE(_kernels, module) {
   });
   bind_rows(module);
   bind_algebra(module);
+  bind_groups(module);
+  module.def("solve_windows", solve_windows, Unlocked());
 }

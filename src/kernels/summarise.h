@@ -142,6 +142,13 @@ double log_weight(const Tile& tile) {
   return __builtin_log(product) + double(exponents - 1023 * (tile.padded - tile.n_holes)) * 0.6931471805599453;
 }
 
+// Copies the lower triangle to the upper.
+void mirror(Matrix gram) {
+  for (Size strip = 0; strip < gram.rows; strip += 8)
+    for (Size i = strip; i < gram.rows; i++)
+      for (Size j = strip; j < least(i, strip + 8); j++) put(gram, j, i, get(gram, i, j));
+}
+
 // `scale` multiplies each product, and its last entry the weights.
 void summarise(const Rows& rows, double* origin, const double* scale, Matrix gram, Census& census) {
   Tile tile(rows, origin, scale, census);
@@ -153,9 +160,7 @@ void summarise(const Rows& rows, double* origin, const double* scale, Matrix gra
   }
   for (Size c = 0; c < rows.dense; c++)
     if (origin[c] != origin[c]) origin[c] = 0;
-  for (Size strip = 0; strip < gram.rows; strip += 8)
-    for (Size i = strip; i < gram.rows; i++)
-      for (Size j = strip; j < least(i, strip + 8); j++) put(gram, j, i, get(gram, i, j));
+  mirror(gram);
 }
 
 }  // namespace

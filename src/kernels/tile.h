@@ -45,6 +45,12 @@ class Tile {
       : rows(rows), columns(rows.n_products), origin(origin), scale(scale), census(census),
         staged(rows.n_inputs * PITCH), formed(2 * rows.n_products * PITCH), extents(rows.n_inputs),
         staged_codes(rows.n_factors * ROWS) {
+    restrict_to(0, rows.size);
+  }
+
+  // Start again, on rows [from, to).
+  void restrict_to(Size from, Size to) {
+    first = from, count = 0, last = to;
     for (Size i = 0; i < rows.n_inputs; i++) census.ranges[2 * i] = INFINITY, census.ranges[2 * i + 1] = -INFINITY;
   }
 
@@ -55,8 +61,8 @@ class Tile {
 
   bool next() {
     first += count;
-    if (first >= rows.size) return false;
-    count = least(ROWS, rows.size - first);
+    if (first >= last) return false;
+    count = least(ROWS, last - first);
     padded = (count + CHUNK - 1) / CHUNK * CHUNK;
     for (Size i = 0; i < rows.n_inputs; i++) stage(i);
     mask();
@@ -72,7 +78,7 @@ class Tile {
     if (i >= rows.n_inputs || first + 2 * ROWS > rows.size) return reinterpret_cast<const char*>(ZEROS);
     Input in = rows.inputs[i];
     Size turn = in.stride > 8 ? i % (in.stride / 8) : 0;
-    return in.stride < 8 ? in.data : in.data + (first + ROWS) * in.stride + turn * 8 * (ROWS - 1);
+    return in.stride < 8 ? in.data : in.data + (first + count) * in.stride + turn * 8 * (ROWS - 1);
   }
 
  private:
@@ -82,7 +88,7 @@ class Tile {
   Buffer<double> staged, formed;
   Buffer<Extent> extents;
   Buffer<std::int32_t> staged_codes;
-  Size donor = 0;  // the first kept row
+  Size last = 0, donor = 0;  // the donor is the first kept row
 
   void absorb(std::uint32_t hash) {
     std::uint64_t mixed = (census.fingerprint ^ hash) * 0x9E3779B97F4A7C15u;

@@ -1,8 +1,10 @@
 // All kernels at one vector width. The build compiles this once per WIDTH, with LANES to match.
 #include "algebra.h"
 #include "combine.h"
+#include "many.h"
 #include "summarise.h"
+#include "sweep.h"
 
 namespace betahat {
-const Kernels WIDTH = {summarise, combine, settle, reduce, multiply, congruence};
+const Kernels WIDTH = {summarise, combine, settle, reduce, multiply, congruence, sweep_effects, solve_runs, solve_windows};
 }

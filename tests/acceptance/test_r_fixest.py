@@ -62,7 +62,8 @@ def test_standard_errors(case, errors):
     assert_close(estimable(fit.se, case), errors["se"], RTOL, what="se")
     if "p" in errors:
         # Far into the tail, p magnifies the relative error of t by about t**2, or -2 log p.
-        assert_close(np.log(estimable(fit.p, case)), np.log(errors["p"]), 2 * RTOL, floor=1, what="log p")
+        ours, theirs = (np.log(np.maximum(p, 1e-300)) for p in (estimable(fit.p, case), errors["p"]))
+        assert_close(ours, theirs, 2 * RTOL, floor=1, what="log p")
 
 
 @every_covariance

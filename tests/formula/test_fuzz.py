@@ -2,33 +2,18 @@
 
 import random
 
+from support.fuzzing import COLUMNS, FORMULAS, HYPOTHESES, mutated_text
+
 from betahat.errors import BetahatError
 from betahat.formula import columns_of, label, parse
 from betahat.formula.hypothesis import parse_hypothesis
 
-COLUMNS = ["y", "a", "b", "g", "floor area", "g[T.b]", "I(a ** 2)", "2", ""]
-PIECES = [
-    *"+-*/:^()[],=<>~|&.`'\"\\%!{ \n\x00é\ud800012abgy",
-    *["**", "==", "%in%", "1e999", "I(", "log(", "C(", "poly(", "offset(", "df=", "ref=", "c(", "TRUE", "pi"],
-]
-FORMULAS = [
-    "log(y) ~ a*b + (a + b + g)^2 - 1",
-    "y + b ~ . + offset(log(a)) | g + g:a",
-    "y ~ C(g, ref='b', contrast='sum'):poly(a, 2, raw=T) + `floor area`^2",
-    "y ~ bs(a, knots=c(1, 2), degree=2) + ns(b, df=3)/g + I(g == 'b' & -a^2 > mean(b))",
-]
-HYPOTHESES = ["exp(g[T.b]) - 1 = floor area / a = 0", "-a^3 / (3*I(a^2)), `2` == log(b)"]
 RUNS = 4000
 
 
 def mutations(seeds):
     rng = random.Random(1)
-    for _ in range(RUNS):
-        text = rng.choice(seeds)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(text) + 1)
-            text = text[:at] + rng.choice(["", *PIECES]) + text[at + rng.choice([0, 0, 1, 2, 8]) :]
-        yield text
+    return (mutated_text(seeds, rng) for _ in range(RUNS))
 
 
 def accepted(reader, seeds):

@@ -5,31 +5,33 @@ The examples use ``fit = bh.ols("body_mass_g ~ flipper_length_mm + species", "ex
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from betahat.api.new_rows import new_rows
+from betahat.api import explaining, keeping, pictures, planning, predicting, sampling, tables
 from betahat.api.notices import warn
 from betahat.api.reports import Diagnosis, Summary
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
 from betahat.core.doubled import rounded
 from betahat.engine.passes import settled
-from betahat.errors import counted
+from betahat.errors import RequestError
 from betahat.inference import anova, checks, collinearity, hypotheses, notes, procedure, rowwise
+from betahat.inference.absorbed import AbsorbedModel
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import checked_level
 from betahat.inference.estimates import Estimates
+from betahat.inference.glance import glance
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov, checked_vcov
-from betahat.inference.predict import Columns, Interval, Predictor
+from betahat.inference.sandwich import without_rows
 from betahat.inference.wald import Test, overall
 from betahat.present.page import Displayed, Page
 from betahat.present.summary import summary_page
-from betahat.sources import Flavour, Source, Table, make_table
+from betahat.sources import Flavour, Table, make_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -157,6 +159,11 @@ class Fit(Displayed):
         return self._model.adj_r2
 
     @property
+    def within_r2(self) -> float:
+        """The share explained of what the fixed effects leave. NaN for a fit without any."""
+        return self._model.within_r2
+
+    @property
     def loglik(self) -> float:
         """The normal log-likelihood."""
         return self._model.loglik
@@ -222,14 +229,20 @@ class Fit(Displayed):
         >>> round(fit.glance()["r2"][0], 4)
         0.7826
         """
-        return self._table({name: [value] for name, value in self._glance().items()})
+        return self._table(
+            {name: [value] for name, value in glance(self._model, self._covariance, self.f).items()}
+        )
 
-    def _glance(self) -> dict[str, Any]:
-        names = ("nobs", "df_resid", "sigma", "rss", "r2", "adj_r2", "loglik", "aic", "bic", "digits")
-        row = {name: getattr(self, name) for name in names}
-        row |= {"df_model": self._model.df_model, "f": self.f.statistic, "f_p": self.f.p}
-        within = {"within_r2": self._model.within_r2} if self._model.absorbed else {}
-        return row | within | {"vcov": self._covariance.description}
+    def fixed_effects(self) -> Table:
+        """The absorbed effects: effect, level, estimate. The first level of each later effect is zero.
+
+        >>> absorbed = bh.ols("body_mass_g ~ flipper_length_mm | species", "examples/penguins.csv")
+        >>> [(level, round(estimate)) for _, level, estimate in absorbed.fixed_effects().rows()]
+        [('Adelie', -4031), ('Chinstrap', -4238), ('Gentoo', -3765)]
+        """
+        if not isinstance(self._model, AbsorbedModel):
+            raise RequestError('This fit has no fixed effects. Put them after a bar: "y ~ x | firm + year".')
+        return self._table(self._model.effects_table())
 
     # Rows
 
@@ -267,35 +280,8 @@ class Fit(Displayed):
         """
         return self._row_table(dict(zip(self._model.names, rowwise.dfbetas(self._model), strict=True)))
 
-    def predict(self, new: Any, interval: Interval = None, level: float = 0.95) -> Table:
-        """Predict new rows: fitted, se and extrapolated; with an `interval`, also low and high.
-
-        A "confidence" interval is for the mean, and a "prediction" interval for one new response.
-        A row is `extrapolated` where a number lies outside its column's range in the fit.
-
-        >>> new = {"flipper_length_mm": [200, 250], "species": ["Adelie", "Gentoo"]}
-        >>> [(round(row["fitted"]), row["extrapolated"]) for row in fit.predict(new).to_dicts()]
-        [(4110, False), (6412, True)]
-        """
-        source = new_rows(new, self._model.design.recipe)
-        blocks = settled(lambda: list(self._predictions(source, interval, level)))
-        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        own = source.flavour == "pandas" or type(new).__module__.startswith("polars")
-        return make_table(columns, source.flavour if own else self._flavour, source.index)
-
-    def _predictions(self, source: Source, interval: Interval, level: float) -> Iterator[Columns]:
-        predictor, lost = Predictor(self._model, self._covariance, interval, level), 0
-        yield predictor.empty()
-        for columns, count in predictor.blocks(source):
-            lost += count
-            yield columns
-        if lost:
-            warn(
-                [
-                    f"No prediction exists for {counted(lost, 'row')}: "
-                    "the rows of the fit do not determine such a case."
-                ]
-            )
+    predict = predicting.predict
+    predict_to = predicting.predict_to
 
     # Inference
 
@@ -303,7 +289,7 @@ class Fit(Displayed):
         """A new fit whose every test, interval and table uses this covariance.
 
         >>> round(fit.with_vcov("HC3").se["flipper_length_mm"], 3)
-        2.891
+        2.904
         """
         kind = checked_vcov(vcov)
         return Fit._announced(*settled(lambda: procedure.with_vcov(self._model, kind)), self._flavour)
@@ -373,10 +359,29 @@ class Fit(Displayed):
         """
         return Diagnosis(tuple(self._findings))
 
+    # Explaining, planning, showing and keeping: each is documented where it is defined
+
+    explain = explaining.explain
+    partial = explaining.partial
+    geometry = explaining.geometry
+    project = explaining.project
+    hat_matrix = explaining.hat_matrix
+    rss_at = explaining.rss_at
+    sampling_distribution = sampling.sampling_distribution
+    simulate = sampling.simulate_fit
+    plan = planning.plan
+    plot = pictures.plot
+    report = pictures.report
+    save = keeping.save
+    update = keeping.update
+    __maketables_coef_table__ = property(tables.maketables_coefficients)
+    __maketables_depvar__ = property(tables.maketables_response)
+    __maketables_stat__ = tables.maketables_statistic
+
     def __reduce__(self) -> tuple[type[Fit], tuple[Model, Covariance, Flavour]]:
         """A pickle holds no rows."""
-        model = replace(self._model, rows="a fit that was pickled has none")
-        return Fit, (model, self._covariance, self._flavour)
+        model = self._model.without_rows("a fit that was pickled has none")
+        return Fit, (model, without_rows(self._model, self._covariance), self._flavour)
 
 
 def _voiced(test: Test) -> Test:

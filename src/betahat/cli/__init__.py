@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from betahat import __version__
-from betahat.cli import fit
+from betahat.cli import explain, fit, plan, predict
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.present.page import printable
 
@@ -21,7 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # a user's text in a message stays text
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(fit.fit)
+for command in (fit.fit, predict.predict, explain.explain, plan.plan):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

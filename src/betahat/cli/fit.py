@@ -1,5 +1,8 @@
 """`betahat fit`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Option
@@ -7,6 +10,8 @@ from typer import Option
 import betahat as bh
 from betahat.cli.options import FileArgument, Fitting, FormulaArgument, Reading, grouped
 from betahat.cli.output import print_json
+from betahat.errors import DataError, RequestError
+from betahat.extras import require
 
 
 @grouped
@@ -18,24 +23,75 @@ def fit(
     level: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
     check: Annotated[bool, Option("--check", help="Check the model's assumptions, with advice.")] = False,
     json: Annotated[bool, Option("--json", help="Print strict JSON, at full precision.")] = False,
+    save: Annotated[str | None, Option(metavar="JSON", help="Save the model, for `betahat predict`.")] = None,
+    report: Annotated[
+        str | None, Option(metavar="HTML", help="Write a self-contained report with plots.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="One fit per group. Repeat for several columns.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="A Dask scheduler whose workers read FILE from a shared disk."),
+    ] = None,
 ) -> None:
     """Fit a linear model and print its summary.
 
     \b
     Examples:
       betahat fit penguins.csv "body_mass_g ~ flipper_length_mm + species"
-      betahat fit wages.xlsx "log(wage) ~ school + I(age**2) | firm" --cluster firm
+      betahat fit wages.xlsx "log(wage) ~ school + age^2 | firm" --cluster firm
     """
-    model = fitting.fit(formula, reading.file(file))
+    if by:
+        for name, given in (("check", check), ("save", save), ("report", report), ("scheduler", scheduler)):
+            if given not in (None, False):
+                raise RequestError(
+                    f"--{name} is for a single fit, and --by makes many. Leave one of them out."
+                )
+        _show_many(fitting.fit_each(formula, reading.file(file), by), level, json)
+        return
+    if save is not None and report is not None and os.path.realpath(save) == os.path.realpath(report):
+        raise RequestError("--save and --report name the same file. Give each its own.")
+    with _connected(scheduler) as client:
+        model = fitting.fit(formula, reading.file(file), client)
+        summary, checks = model.summary(level), [model.diagnose()] if check else []
+        if save is not None:
+            model.save(save)
+        if report is not None:
+            model.report(report)
     if json:
-        print_json(_record(model, level) | ({"checks": model.check().to_dicts()} if check else {}))
+        record = {
+            "coefficients": model.tidy(level).to_dicts(),
+            "model": model.glance().to_dicts()[0],
+            "notes": model.notes,
+        }
+        print_json(record | ({"checks": model.check().to_dicts()} if check else {}))
     else:
-        print(model.summary(level), *[model.diagnose()] if check else [], sep="\n\n")
+        print(summary, *checks, sep="\n\n")
 
 
-def _record(model: bh.Fit, level: float) -> dict[str, Any]:
-    return {
-        "coefficients": model.tidy(level).to_dicts(),
-        "model": model.glance().to_dicts()[0],
-        "notes": model.notes,
-    }
+def _show_many(fits: bh.Fits, level: float, json: bool) -> None:
+    if json:
+        print_json(
+            {
+                "coefficients": fits.tidy(level).to_dicts(),
+                "models": fits.glance().to_dicts(),
+                "notes": fits.notes,
+            }
+        )
+    else:
+        print(fits.summary(level))
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    distributed = require("distributed", "dask", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
+    with client:
+        yield client

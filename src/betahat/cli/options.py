@@ -94,17 +94,22 @@ class Fitting:
             )
         return checked_vcov(kind or "classical")
 
-    def fit(self, formula: str, data: bh.File) -> bh.Fit:
+    def fit(self, formula: str, data: bh.File, client: Any = None) -> bh.Fit:
         """The fit prints its own notes, so they are not warned of as well."""
         with warnings.catch_warnings(action="ignore", category=BetahatWarning):
-            return bh.ols(
-                formula,
-                data,
-                weights=self.weights,
-                counts=self.counts,
-                vcov=self.covariance(),
-                sigma=self.sigma,
-            )
+            return bh.ols(formula, data, client=client, **self._keywords())
+
+    def fit_each(self, formula: str, data: bh.File, by: list[str]) -> bh.Fits:
+        with warnings.catch_warnings(action="ignore", category=BetahatWarning):
+            return bh.ols_each(formula, data, by, **self._keywords())
+
+    def _keywords(self) -> dict[str, Any]:
+        return {
+            "weights": self.weights,
+            "counts": self.counts,
+            "vcov": self.covariance(),
+            "sigma": self.sigma,
+        }
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

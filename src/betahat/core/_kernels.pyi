@@ -18,6 +18,21 @@ class Rows:
     def summarise(
         self, origin: Floats, scale: Floats, gram: Doubled, keep: Flags, dropped: Indices, ranges: Floats, /
     ) -> tuple[int, float]: ...
+    def solve_runs(
+        self,
+        rows: Indices,
+        columns: Indices,
+        values: Doubled,
+        k: int,
+        intercept: bool,
+        facts: Floats,
+        starts: Indices,
+        out: Floats,
+        keep: Flags,
+        dropped: Indices,
+        ranges: Floats,
+        /,
+    ) -> None: ...
     def combine(
         self,
         origin: Floats,
@@ -34,6 +49,19 @@ class Rows:
         /,
     ) -> int: ...
 
+def solve_windows(
+    values: Floats,
+    weights: Floats,
+    k: int,
+    intercept: bool,
+    facts: Floats,
+    spans: Indices,
+    fewest: int,
+    first: int,
+    last: int,
+    out: Floats,
+    /,
+) -> None: ...
 def widths() -> list[str]: ...
 def use(width: str, /) -> None: ...
 def factorise(keys: Indices, codes: Codes, /) -> Indices: ...
@@ -48,3 +76,13 @@ def congruence(
     out: Doubled, rows: Indices, columns: Indices, values: Doubled, middle: Doubled, /
 ) -> None: ...
 def sum_by(codes: Codes, values: Floats, sums: Floats, /) -> None: ...
+def subtract_by(codes: Codes, values: Floats, table: Floats, /) -> None: ...
+def connect(pair: Sequence[tuple[Codes, int]], labels: Indices, /) -> None: ...
+
+class Arrangement:
+    def __init__(self, effects: Sequence[tuple[Codes, int]], weights: Floats, /) -> None: ...
+    def sweep(self, first: int, last: int, x: Floats, own: Floats, out: Floats, /) -> None: ...
+
+class Elimination:
+    def __init__(self, cells: Arrangement, effect: int, /) -> None: ...
+    def solve(self, b: Floats, x: Floats, /) -> None: ...

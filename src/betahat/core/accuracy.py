@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +30,12 @@ def settle_digits(solution: Solution, rounding: Floats) -> tuple[Solution, float
     if zero.any():
         solution = replace(solution, beta=np.where(zero, 0.0, solution.beta))
     worst = _worst(error[~zero], beta[~zero])
-    return solution, max(math.floor(-10 * math.log10(worst + 2.0**-52)) / 10, 0.0)
+    return solution, float(digits_within(worst))
+
+
+def digits_within(error: Floats | float) -> Floats:
+    """The digits that a relative error and the rounding to float64 leave, to a tenth, rounded down."""
+    return np.asarray(np.maximum(np.floor(-10 * np.log10(error + 2.0**-52)) / 10, 0))
 
 
 def _worst(error: Floats, size: Floats) -> float:

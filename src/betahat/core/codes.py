@@ -24,8 +24,20 @@ def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indi
     return codes, pairs // cells, pairs % cells
 
 
-def sum_by(codes: Codes, count: int, values: Floats) -> Floats:
+def sum_by(codes: Codes, count: int, values: Floats, onto: Floats | None = None) -> Floats:
     """The sum of the rows of `values` for each code. Rows with a negative code are left out."""
-    sums = np.zeros((count, values.shape[1]))
-    _kernels.sum_by(codes, np.ascontiguousarray(values), sums)
+    sums = np.zeros((count, values.shape[1])) if onto is None else onto
+    _kernels.sum_by(codes, values, sums)
     return sums
+
+
+def total_by(codes: Codes, count: int, weights: Floats | None = None) -> Floats:
+    """How many rows have each code, or what they weigh."""
+    return sum_by(
+        codes, count, np.broadcast_to(1.0, (len(codes), 1)) if weights is None else weights[:, None]
+    )[:, 0]
+
+
+def subtract_by(codes: Codes, values: Floats, table: Floats) -> None:
+    """Take from each row of `values`, in place, the row of `table` that its code names."""
+    _kernels.subtract_by(codes, values, table)

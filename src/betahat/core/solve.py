@@ -138,18 +138,33 @@ def _working_gram(summary: Summary, problem: Problem) -> tuple[Doubled, Indices,
 
     Columns keep their origins only where the model has the means to take them back: carriers.
     """
-    coding, height = problem.coding, problem.coding.height
+    coding = problem.coding
+    scaled, exponent, norms = _scaled(summary, coding)
+    origin = np.bincount(coding.rows, coding.values[0] * summary.origin[coding.columns], coding.height)
+    if not problem.carriers:
+        scaled = about_origins(coding, summary.origin).rescaled(exponent, summary.exponent)
+    return scaled.around(summary.gram), exponent, origin.astype(float), norms
+
+
+def column_norms(summary: Summary, coding: Sparse) -> Floats:
+    """The weighted length of each column, about zero."""
+    _, exponent, norms = _scaled(summary, coding)
+    return np.asarray(np.ldexp(norms, exponent))
+
+
+def _scaled(summary: Summary, coding: Sparse) -> tuple[Sparse, Indices, Floats]:
+    """The coding of columns that are held as multiples of a power of two; those exponents; and their
+    norms.
+    """
+    height = coding.height
     exponent = np.zeros(height, np.int64)
     exponent[coding.rows] = summary.exponent[coding.columns]
-    origin = np.bincount(coding.rows, coding.values[0] * summary.origin[coding.columns], height).astype(float)
     gram, shift = summary.gram[0], np.ldexp(summary.origin, summary.exponent[0] - summary.exponent)
     squares = gram.diagonal() + shift * (2 * gram[0] + shift * gram[0, 0])
     scaled = coding.rescaled(exponent, summary.exponent)
     # The raw columns of one model column are cells of one factor, so they share no row.
     norms = np.sqrt(np.bincount(scaled.rows, scaled.values[0] ** 2 * np.abs(squares[scaled.columns]), height))
-    if not problem.carriers:
-        scaled = about_origins(coding, summary.origin).rescaled(exponent, summary.exponent)
-    return scaled.around(summary.gram), exponent, origin, norms
+    return scaled, exponent, norms
 
 
 def about_origins(coding: Sparse, origin: Floats) -> Sparse:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from betahat.core.arrays import Codes
 from betahat.core.threads import ordered_map
 from betahat.engine.progress import tracked
-from betahat.errors import DataError
+from betahat.errors import DataError, RequestError
 from betahat.matrix.layout import Layout
-from betahat.matrix.piece import Piece
+from betahat.matrix.piece import Piece, data_changed
 from betahat.sources.base import Batch, Reread, Source
 
 Result = TypeVar("Result")
@@ -40,6 +41,7 @@ class Rows:
     stamped: bool = True  # off for new rows, and for the passes that learn the facts that a block needs
     numbers: tuple[str, ...] = ()  # further columns to read, outside the row mask
     labels: tuple[str, ...] = ()
+    included: Codes | None = None  # for each row 0, or -1 where it is left out though complete
 
     @classmethod
     def of(cls, source: Source, layout: Layout, client: Any = None, *, stamped: bool = True) -> Rows:
@@ -49,6 +51,15 @@ class Rows:
 
     def reading(self, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
         return replace(self, numbers=tuple(numbers), labels=tuple(labels))
+
+    def require_local(self, what: str) -> Rows:
+        if self.client is not None:
+            raise RequestError(
+                f"{what} cannot be distributed: it needs every row in one process, "
+                "and only summaries travel. "
+                "Fit on data that this process reads itself, without a Dask client or frame."
+            )
+        return self
 
     def stream(self, work: Callable[[Piece], Result]) -> Iterator[Result]:
         """The work on each block, in order. Changed data is refused after the last, so take them all."""
@@ -85,15 +96,12 @@ class Rows:
         return ordered_map(partial(self._work_on, work), batches)
 
     def _work_on(self, work: Callable[[Piece], Result], batch: Batch) -> Stamped[Result]:
-        piece = Piece(self.layout, batch)
+        piece = Piece(self.layout, batch, self.included)
         return Stamped(work(piece), piece.fingerprint() if self.stamped else 0)
 
     def _verify(self, stamp: int) -> None:
         if self.stamp is not None and stamp != self.stamp:
-            raise DataError(
-                "The data has changed since the fit, so its rows no longer belong to these estimates. "
-                "Fit again, or fit on a copy that stays as it is."
-            )
+            raise data_changed()
 
 
 def _nothing(*_: object) -> None:

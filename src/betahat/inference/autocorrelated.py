@@ -28,10 +28,15 @@ def bartlett(scores: Floats, lags: int) -> Floats:
     That weight is the share of windows of lags + 1 rows that hold both, so the sum is one of squared
     window sums: its cost does not grow with the lags, and it cannot be negative.
     """
-    running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
-    windows = running[lags + 1 :] - running[: -lags - 1]
+    windows = window_sums(scores, lags)
     meat: Floats = windows.T @ windows / (lags + 1)
     return meat
+
+
+def window_sums(scores: Floats, lags: int) -> Floats:
+    """Over every run of lags + 1 rows, those that overhang an end included."""
+    running = np.cumsum(np.pad(scores, ((lags + 1, lags), (0, 0))), axis=0)
+    return running[lags + 1 :] - running[: -lags - 1]
 
 
 class _Stretch(NamedTuple):
@@ -72,7 +77,7 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
             raise RequestError(
                 "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
             )
-        lags = _lags(hac, periods)
+        lags = lags_for(hac, periods)
         meat = rows.fold(partial(_stretch, forms, model.sigma, lags), _Stretch.merge).meat
     else:
         work = partial(_period_scores, forms, hac.time, categories is not None)
@@ -81,7 +86,7 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
             place = {name: j for j, name in enumerate(categories.order or ())}
             times = np.array([place[name] for name in times])
         periods = len(times)
-        lags = _lags(hac, periods)
+        lags = lags_for(hac, periods)
         meat = bartlett(scores[np.argsort(times)] / model.sigma, lags)
     panel = periods < model.nobs
     order = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
@@ -95,7 +100,7 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
     )
 
 
-def _lags(hac: HAC, periods: int) -> int:
+def lags_for(hac: HAC, periods: int) -> int:
     lags = math.floor(4 * (periods / 100) ** (2 / 9)) if hac.lags is None else hac.lags
     if lags >= periods or periods < 2:
         raise RequestError(

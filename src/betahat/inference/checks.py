@@ -68,7 +68,8 @@ def _se_change(model: Model, vcov: Vcov, name: str, call: str) -> str:
     other, classical = (
         Estimates.coefficients(model, covariance_of(model, kind)).se for kind in (vcov, "classical")
     )
-    change = np.nan_to_num(other / classical - 1)
+    if not len(change := np.nan_to_num(other / classical - 1)):
+        return "There are no coefficients for it to affect."
     j = int(np.abs(change).argmax())
     if abs(change[j]) < _NEGLIGIBLE:
         return (
@@ -77,7 +78,7 @@ def _se_change(model: Model, vcov: Vcov, name: str, call: str) -> str:
         )
     size = (
         f"{1 + change[j]:.1f} times"
-        if change[j] >= 1
+        if change[j] >= 0.5
         else f"{_percent(abs(change[j]))} {'above' if change[j] > 0 else 'below'}"
     )
     return f"The {name} standard error of {model.names[j]} is {size} the classical one. Use {call}."
@@ -198,7 +199,7 @@ def _normality(found: Scan) -> Finding:
         f"coefficients are {'little affected' if enough else 'only approximate'}, "
         "but prediction intervals assume normal "
         f"errors: {found.outside / n:.1%} of residuals lie beyond 1.96 sigma, against 5%. "
-        f'See fit.plot("diagnostics"){"; a log of the response often removes such skew" if skew > 0.5 else ""}.',
+        f'See fit.plot("diagnostics").{" A log of the response often removes such skew." * (skew > 0.5)}',
         flagged=True,
     )
 

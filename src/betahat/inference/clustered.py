@@ -21,7 +21,7 @@ from betahat.matrix.piece import Piece
 from betahat.sources import Labels
 
 
-class GapError(Exception):
+class GapError(DataError):
     """A cluster or time is missing in a row of the fit, so the fit must be made again without that row."""
 
 
@@ -74,9 +74,9 @@ def enough_clusters(column: str, count: int) -> int:
 
 def groups_of(piece: Piece, columns: Sequence[str]) -> tuple[Codes, Keys]:
     """Each row's code, and each code's levels."""
-    labels = [complete(piece, piece.labels(name)) for name in columns]
-    codes, parts = piece.crossed([Column(name) for name in columns])
-    return codes, tuple(column.levels[part] for column, part in zip(labels, parts, strict=True))
+    for name in columns:
+        complete(piece, piece.labels(name))
+    return piece.levels_of([Column(name) for name in columns])
 
 
 def complete(piece: Piece, labels: Labels) -> Labels:

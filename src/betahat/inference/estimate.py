@@ -18,11 +18,12 @@ from betahat.inference.forms import Forms, Space, origins_of
 from betahat.inference.model import Model
 from betahat.matrix.columns import Design
 from betahat.matrix.freeze import NoRowsError, Pass, freeze
-from betahat.matrix.layout import MOST_COLUMNS, Layout
+from betahat.matrix.layout import MOST_COLUMNS, RESPONSE, Layout
 from betahat.matrix.piece import Piece
 from betahat.matrix.recipe import Recipe
 from betahat.matrix.tally import Tally
-from betahat.sources import Source
+
+_WIDEST_RATIO = 1015  # powers of two
 
 
 class Totals(NamedTuple):
@@ -43,9 +44,9 @@ class Totals(NamedTuple):
         return Totals(self.summary.merge(other.summary), tally)
 
 
-def prepare(recipe: Recipe, source: Source, client: Any = None) -> Rows:
+def learn(rows: Rows) -> Rows:
     """The rows, with every mean, basis and knot of the formula learned from them."""
-    rows = Rows.of(source, Layout(recipe), client)
+    recipe = rows.layout.recipe
 
     def fold(learned: Recipe, step: Pass) -> Any:
         return replace(rows, layout=Layout(learned), stamped=False).fold(*step)
@@ -68,7 +69,7 @@ def _merge_totals(layout: Layout, first: Totals, second: Totals) -> Totals:
 
 
 def estimate(rows: Rows, known_sigma: float | None = None) -> Model:
-    totals, rows = read(rows)
+    totals, rows = read(learn(rows))
     return solve_totals(rows.layout, totals, rows, known_sigma)
 
 
@@ -82,8 +83,10 @@ def solve_totals(layout: Layout, totals: Totals, rows: Rows | str, known_sigma: 
             "so infinitely many "
             "sets of coefficients fit perfectly. Use fewer terms or more rows."
         )
-    remarks = () if isinstance(rows, str) else source_remarks(rows)
-    return Model(design, summary, tally, solution, digits, rows, known_sigma, remarks)
+    remarks, files = (
+        ((), ()) if isinstance(rows, str) else (source_remarks(rows), getattr(rows.source, "files", ()))
+    )
+    return Model(design, summary, tally, solution, digits, rows, known_sigma, remarks, files)
 
 
 def source_remarks(rows: Rows) -> tuple[str, ...]:
@@ -104,7 +107,7 @@ def checked_design(layout: Layout, totals: Totals) -> Design:
     if not tally.rows:
         raise no_rows(tally.dropped)
     design = Design(layout, tally.levels)
-    y = summary.places[-1, 0, ()]
+    y = summary.places[RESPONSE]
     if not summary.gram[0, y, y]:  # a constant column is its own origin
         name = design.response + " less its offset" * bool(layout.recipe.formula.offsets)
         raise DataError(
@@ -117,10 +120,15 @@ def checked_design(layout: Layout, totals: Totals) -> Design:
 def solve_accurately(
     space: Space, problem: Problem, summary: Summary, rounding: Floats, rows: Rows | str
 ) -> tuple[Solution, float]:
-    """The solution and its digits, after a second pass if the first leaves fewer than 13 and the rows
-    are at hand.
-    """
-    solution = solve(summary, problem)
+    """The solution and its digits. A second pass is taken if it is needed and the rows are at hand."""
+    with np.errstate(all="ignore"):
+        solution = solve(summary, problem)
+        ratios = np.log2(solution.spreads[-1]) - np.log2(solution.spreads[:-1][solution.kept])
+    if not np.isfinite(solution.beta).all() or (np.abs(ratios[np.isfinite(ratios)]) > _WIDEST_RATIO).any():
+        raise DataError(
+            "The response and a column differ so much in size that the coefficient is beyond what float64 "
+            "can hold (about 1e-304 to 1e304). Rescale one of them."
+        )
     if not isinstance(rows, str) and (refinement := Refinement.needed_by(solution)):
         forms = Forms(space, refinement.combinations, origins_of(summary), exact=True)
         again = rows.fold(partial(_summarise_refined, forms), Summary.merge)

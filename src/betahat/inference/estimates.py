@@ -46,13 +46,18 @@ class Estimates:
         return self.values - half, self.values + half
 
     def columns(self, level: float) -> dict[str, Any]:
-        low, high = self.interval(level)
-        numbers = {
-            "estimate": self.values,
-            "se": self.se,
-            "statistic": self.t,
-            "p": self.p,
-            "low": low,
-            "high": high,
-        }
-        return {"term": list(self.names)} | {name: values.copy() for name, values in numbers.items()}
+        return {"term": list(self.names)} | tidy_columns(self.values, self.se, self.df, level)
+
+
+def tidy_columns(values: Floats, se: Floats, df: Floats, level: float) -> dict[str, Floats]:
+    distinct, places = np.unique(df, return_inverse=True)  # critical values are slow, and df seldom differ
+    t, half = values / np.where(se > 0, se, np.nan), t_critical(level, distinct)[places] * se
+    p = 2 * t_tail(np.abs(t), df)
+    return {
+        "estimate": values.copy(),
+        "se": se.copy(),
+        "statistic": t,
+        "p": p,
+        "low": values - half,
+        "high": values + half,
+    }

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -45,27 +45,36 @@ def leave_out(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     codes, count = group_codes(keys)
     enough_clusters(column, count)
     e, u, v = stacked[:, 0] / model.sigma, stacked[:, 1 : k + 1], stacked[:, stacked.shape[1] - k :]
+    adjusted, covariance = adjustment(cluster, codes, count, u, v)
+    scores = sum_by(codes, count, adjusted * e[:, None])
+    meat = scores.T @ scores * ((count - 1) / count if cluster.kind == "CR3" else 1)
+    return replace(covariance, scale=model.sigma, meat=meat)
+
+
+def adjustment(cluster: Cluster, codes: Codes, count: int, u: Floats, v: Floats) -> tuple[Floats, Covariance]:
+    """A V, and all of the covariance that does not depend on the residuals."""
+    k, column, bell = u.shape[1], cluster.columns[0], cluster.kind == "CR2"
     omega, adjusted, blind = v.T @ v, np.empty_like(v), [np.empty((0, k))]
     for _, members in _by_size(codes, count, k):
-        left, right = u[members], v[members]
+        # A differs from the identity only on the span of U and V.
+        span = np.linalg.qr(np.concatenate([u[members], v[members]], axis=2))[0]
+        left, right = span.mT @ u[members], span.mT @ v[members]
         hat = left @ right.mT
-        values, vectors = np.linalg.eigh(np.eye(members.shape[1]) - hat - hat.mT + left @ omega @ left.mT)
+        values, vectors = np.linalg.eigh(np.eye(span.shape[2]) - hat - hat.mT + left @ omega @ left.mT)
         null, rotated = values < _SINGULAR, vectors.mT @ right
-        factor = np.where(null, 0, np.where(null, 1, values) ** (-0.5 if cluster.kind == "CR2" else -1))
-        adjusted[members] = vectors @ (factor[:, :, None] * rotated)
+        factor = np.where(null, 0, np.where(null, 1, values) ** (-0.5 if bell else -1))
+        adjusted[members] = span @ vectors @ (factor[:, :, None] * rotated)
         blind.append(rotated[null])
-    scores = sum_by(codes, count, adjusted * e[:, None])
     directions = np.vstack(blind)
-    return Covariance(
+    return adjusted, Covariance(
         cluster,
         describe(cluster, [count]),
-        model.sigma,
+        1.0,
         count - 1,
-        scores.T @ scores * ((count - 1) / count if cluster.kind == "CR3" else 1),
-        directions / np.linalg.norm(directions, axis=1, keepdims=True),
-        f"it cannot be estimated without one cluster of {column}, which has leverage one there",
-        few_clusters(column, count),
-        Satterthwaite(codes, count, u, v, adjusted, omega) if cluster.kind == "CR2" else None,
+        blind=directions / np.linalg.norm(directions, axis=1, keepdims=True),
+        blind_reason=f"it cannot be estimated without one cluster of {column}, which has leverage one there",
+        flat_reason=few_clusters(column, count),
+        small_sample=Satterthwaite(codes, count, u, v, adjusted, omega) if bell else None,
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -18,6 +18,7 @@ from betahat.engine.passes import Rows
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms, Space, origins_of
 from betahat.matrix.columns import Design
+from betahat.matrix.layout import RESPONSE
 from betahat.matrix.piece import Piece
 from betahat.matrix.tally import Tally
 
@@ -41,6 +42,7 @@ class Model:
     rows: Rows | str  # or why they are not at hand
     known_sigma: float | None = None
     remarks: tuple[str, ...] = ()  # notes on how the data was read, and on updates
+    input_files: tuple[str, ...] = ()  # which no output may overwrite
 
     @property
     def space(self) -> Space:
@@ -49,6 +51,11 @@ class Model:
     @cached_property
     def problem(self) -> Problem:
         return self.design.problem(self.summary.keys)
+
+    @property
+    def raw(self) -> Summary:
+        """The summary before any fixed effects were absorbed."""
+        return self.summary
 
     @property
     def names(self) -> list[str]:
@@ -112,7 +119,7 @@ class Model:
 
     @cached_property
     def tss(self) -> Fraction:
-        return total_squares(self.summary, self.centred)
+        return total_squares(self.summary, self.summary.places[RESPONSE], centred=self.centred)
 
     @property
     def df_model(self) -> int:
@@ -145,8 +152,7 @@ class Model:
         if self.known_sigma is None and self.exact:
             return math.nan
         sigma = self.known_sigma or square_root(self.rss, n)
-        misfit = n if self.known_sigma is None else (square_root(self.rss) / sigma) ** 2
-        return (self.tally.log_weight - n * math.log(2 * math.pi) - misfit) / 2 - n * math.log(sigma)
+        return float(log_likelihood(n, square_root(self.rss), sigma, self.tally.log_weight))
 
     @property
     def parameters(self) -> int:
@@ -171,6 +177,9 @@ class Model:
                 f"{what} needs the rows of the data, and {self.rows}. Fit again from the data."
             )
         return self.rows
+
+    def without_rows(self, reason: str) -> Model:
+        return replace(self, rows=reason)
 
     def forms(self, matrix: Doubled, *, exact: bool = True) -> Forms:
         """Combinations of the columns, and of the response where `matrix` has a row for it."""
@@ -205,9 +214,16 @@ class Model:
         return self.forms(matrix, exact=bool(exact))
 
 
-def total_squares(summary: Summary, centred: bool) -> Fraction:
-    """Of the response, about its mean or about zero."""
-    y = summary.places[-1, 0, ()]
+def log_likelihood(
+    n: Floats | int, residual_norm: Floats | float, sigma: Floats | float, log_weight: Floats | float
+) -> Floats:
+    return np.asarray(
+        (log_weight - n * np.log(2 * np.pi) - (residual_norm / sigma) ** 2) / 2 - n * np.log(sigma)
+    )
+
+
+def total_squares(summary: Summary, y: int, *, centred: bool) -> Fraction:
+    """Of a raw column, about its mean or about zero."""
     if centred:
         return summary.centred_squares(y)
     origin = Fraction(summary.origin[y])

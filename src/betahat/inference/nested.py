@@ -93,7 +93,7 @@ def _added(small: Model, big: Model, pair: str) -> tuple[Floats, Floats]:
     return basis, cross[:, 0] @ basis
 
 
-class _OtherRowsError(Exception):
+class _OtherRowsError(RequestError):
     pass
 
 

@@ -54,18 +54,16 @@ def _aliasing(model: Model) -> Iterator[str]:
     solution, empty = model.solution, []
     for j, dependence in zip(np.flatnonzero(~solution.kept), solution.dependences, strict=True):
         name, sizes = model.names[j], np.abs(dependence) * solution.norms[:-1]
-        if not sizes[j]:
+        if not sizes[j] and not model.absorbed:
             empty.append(name)
             continue
-        noise = 10 * sizes @ model.problem.precision[:-1]
-        partners = [
-            model.names[i] for i in np.flatnonzero(sizes[:j] > min(noise, sizes[:j].max(initial=0) / 2))
-        ]
-        if model.absorbed:
-            partners = [
-                model.names[i] for i in np.flatnonzero(np.abs(dependence[:j]) * solution.spreads[:j] > noise)
-            ]
-            partners.append("the fixed effects")
+        # A partner brings something of its own, beyond the noise that the rank rule forgives.
+        own = np.abs(dependence[:j]) / np.where(solution.kept, solution.unit_se, np.inf)[:j]
+        noise = 3 * sizes @ model.problem.precision[:-1]
+        least = noise if model.absorbed else min(noise, own.max(initial=0) / 2)
+        partners = [model.names[i] for i in np.flatnonzero(own > least)] + ["the fixed effects"] * bool(
+            model.absorbed
+        )
         why = (
             "is constant, like the Intercept"
             if partners == ["Intercept"]

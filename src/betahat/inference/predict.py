@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,16 @@ from betahat.inference.model import Model
 from betahat.matrix.layout import Layout
 from betahat.matrix.levels import level_names
 from betahat.matrix.piece import Piece
-from betahat.sources import Source
+from betahat.sources import Labels, Source
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 Columns: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Predicted(NamedTuple):
+    columns: Columns
+    undetermined: int  # complete rows that the fit cannot predict
+    ids: dict[str, Labels]
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,16 @@ class Predictor:
         columns = {"fitted": np.empty(0), "se": np.empty(0), "extrapolated": np.empty(0, bool)}
         return columns | dict.fromkeys(("low", "high") if self.interval else (), np.empty(0))
 
-    def blocks(self, source: Source) -> Iterator[tuple[Columns, int]]:
-        """Each block's columns, and how many of its complete rows the fit cannot predict."""
+    def blocks(self, source: Source, ids: Sequence[str]) -> Iterator[Predicted]:
+        """`ids` are columns to hand on as they are."""
         model, recipe = self.model, self.model.design.recipe
         recipe.predictors.check_fits(source)
+        recipe.watching(source, ids, ())  # refuses an unknown name
         weights = recipe.weights if self.interval == "prediction" and recipe.weights in source.names else None
         if weights is not None and source.field(weights).kind == "text":
             raise DataError(f"The weights must be numbers, but column {weights!r} holds text.")
         rows = Rows.of(source, Layout(recipe.predictors), stamped=False).reading(
-            () if weights is None else [weights]
+            () if weights is None else [weights], ids
         )
         solution = model.solution
         fitted = self._forms(solution.beta[:, :, None], exact=True)
@@ -64,7 +71,13 @@ class Predictor:
             np.pad(transposed(solution.root), ((0, 0), (0, 0), (1, 0))), exact=model.q_forms().exact
         )
         null = self._forms(doubled(solution.dependences.T), exact=True)
-        return rows.stream(lambda piece: self._predict(piece, fitted, q, null, weights))
+
+        def work(piece: Piece) -> Predicted:
+            return Predicted(
+                *self._predict(piece, fitted, q, null, weights), {name: piece.labels(name) for name in ids}
+            )
+
+        return rows.stream(work)
 
     def _forms(self, matrix: Floats, *, exact: bool) -> Forms:
         origins = {} if self.model.absorbed else origins_of(self.model.summary)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from betahat.engine.passes import Rows
 from betahat.errors import counted, listing
 from betahat.formula.tree import Formula
+from betahat.inference.absorb import absorb
 from betahat.inference.clustered import GapError
 from betahat.inference.covariance import Covariance
-from betahat.inference.estimate import estimate, prepare
+from betahat.inference.estimate import estimate
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov, columns_for
 from betahat.inference.sandwich import covariance_of
+from betahat.matrix.layout import Layout
 from betahat.matrix.recipe import Recipe
 from betahat.sources import Source
 
@@ -35,7 +38,8 @@ class Procedure:
 
 
 def _model(recipe: Recipe, source: Source, client: Any, known_sigma: float | None) -> Model:
-    return estimate(prepare(recipe, source, client), known_sigma)
+    rows = Rows.of(source, Layout(recipe), client)
+    return absorb(rows, known_sigma) if recipe.formula.effects else estimate(rows, known_sigma)
 
 
 def with_vcov(model: Model, vcov: Vcov) -> tuple[Model, Covariance]:

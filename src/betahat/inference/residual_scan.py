@@ -16,6 +16,7 @@ from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.rowwise import Influence, Scale, pulls
 from betahat.matrix.columns import TermColumns
+from betahat.matrix.layout import RESPONSE
 from betahat.matrix.piece import Piece
 
 _SUSPECTS = 5  # the most influential rows that are kept
@@ -45,7 +46,7 @@ def scan(model: Model) -> Scan:
     before: dict[int, float] = {}
     suspects: list[Suspect] = []
     pinned: list[str] = []
-    for start, ends, part in model.need_rows("check").stream(work):
+    for start, ends, part in model.need_rows("check").require_local("check").stream(work):
         before[start] = last or 0.0
         if len(ends):
             steps += part.steps + (0 if last is None else (ends[0] - last) ** 2)
@@ -107,7 +108,7 @@ def auxiliaries(
 
     Without: "e 2".
     """
-    y = model.summary.places[-1, 0, ()]
+    y = model.summary.places[RESPONSE]
     weight = float(model.summary.product(0, 0))
     fitted = (model.summary.mean(y) * model.centred, square_root(model.tss, weight))
     places = [model.summary.places[model.design.terms.index(term), 0, ()] for term in curved]

@@ -19,7 +19,7 @@ from betahat.matrix.piece import Piece
 
 def gather(model: Model, what: str, work: Callable[[Piece], Floats]) -> Floats:
     """The work's arrays, side by side along their last axis, which runs over all rows of the input."""
-    return np.concatenate(list(model.need_rows(what).stream(work)), axis=-1)
+    return np.concatenate(list(model.need_rows(what).require_local(what).stream(work)), axis=-1)
 
 
 def form_values(model: Model, forms: Forms, what: str) -> Floats:

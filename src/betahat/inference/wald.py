@@ -115,7 +115,7 @@ def undefined(covariance: Covariance, q: int, hypothesis: str, reason: str) -> T
     return Test(math.nan, (q, covariance.df), math.nan, "F", hypothesis, note)
 
 
-def _slopes_basis(model: Model) -> Floats:
+def slopes_basis(model: Model) -> Floats:
     """The directions of Q that are orthogonal to a constant, where the columns span one."""
     identity = np.eye(model.solution.rank)
     if model.design.intercept or model.absorbed or not model.centred:
@@ -135,5 +135,5 @@ def overall(model: Model, covariance: Covariance) -> Test:
                 rounded(model.ess / model.rss * model.df_resid), model.df_model, covariance.df, hypothesis
             )
         return f_test((square_root(model.ess) / model.sigma) ** 2, model.df_model, math.inf, hypothesis)
-    basis = _slopes_basis(model)
+    basis = slopes_basis(model)
     return wald(covariance, basis, model.solution.effects @ basis, hypothesis)

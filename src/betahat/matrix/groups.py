@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.codes import cross, factorise, sum_by
-from betahat.sources.labels import merged, representatives
+from betahat.matrix.levels import in_order
+from betahat.sources import Field, Labels
+from betahat.sources.labels import merged, representatives, spell
 
 Keys: TypeAlias = tuple[NDArray[Any], ...]  # for each grouping column, each row's level
 
@@ -34,6 +36,37 @@ def _codes(levels: NDArray[Any]) -> tuple[Codes, int]:
         return labels.codes, len(labels.levels)
     codes, distinct = factorise(levels.view(np.int64))
     return codes, len(distinct)
+
+
+def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
+    """A code for each combination of levels that occurs, and each combination's levels."""
+    first, *others = columns
+    if not all(len(column.levels) for column in columns):  # every row has a gap
+        return np.full(len(first.codes), -1, np.int32), tuple(column.levels[:0] for column in columns)
+    codes = first.codes
+    keys: Keys = (first.levels,)
+    for other in others:
+        codes, left, right = cross(codes, other.codes, len(other.levels))
+        keys = (*(levels[left] for levels in keys), other.levels[right])
+    return codes, keys
+
+
+def spelled(keys: Keys) -> list[tuple[str, ...]]:
+    """Each row's levels by name."""
+    return list(zip(*(map(spell, levels.tolist()) for levels in keys), strict=True))
+
+
+def sorted_groups(keys: Keys, fields: Sequence[Field]) -> Indices:
+    """The order of these rows by their levels, the first column's slowest."""
+
+    def ranks(levels: NDArray[Any], field: Field) -> NDArray[Any]:
+        if levels.dtype != object:
+            return levels
+        names = list(map(spell, levels.tolist()))
+        rank = {name: place for place, name in enumerate(in_order(set(names), field))}
+        return np.array([rank[name] for name in names], np.int64)
+
+    return np.lexsort([ranks(levels, field) for levels, field in zip(keys, fields, strict=True)][::-1])
 
 
 def join_keys(parts: Sequence[Keys]) -> Keys:

@@ -16,6 +16,7 @@ _MOST_OPERANDS = 64  # a higher power is computed whole, and rounded
 
 # A raw column: its term (the responses are -1, -2, ...), which of the term's products, and which cell.
 Key: TypeAlias = tuple[int, int, tuple[str, ...]]
+RESPONSE: Key = (-1, 0, ())
 
 
 class Input(NamedTuple):

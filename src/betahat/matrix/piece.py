@@ -9,25 +9,34 @@ from typing import NoReturn
 import numpy as np
 
 from betahat.caching import cached_property
-from betahat.core.arrays import Codes, Flags, Floats, Indices
-from betahat.core.block import CONSTANT, Block, Product, Slot
-from betahat.core.codes import cross
+from betahat.core.arrays import Codes, Flags, Floats
+from betahat.core.block import CONSTANT, Block, Census, Product, Slot
 from betahat.core.doubled import difference
 from betahat.core.summary import Summary, UnusableColumnError, summarise
 from betahat.errors import DataError, listing
 from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Variable
 from betahat.matrix.evaluate import Evaluator, bare
+from betahat.matrix.groups import Keys, combined, spelled
 from betahat.matrix.layout import MOST_COLUMNS, Input, Layout, too_many_columns
 from betahat.matrix.levels import level_names
 from betahat.sources.base import Batch, Labels
 
 
+def data_changed() -> DataError:
+    return DataError(
+        "The data has changed since the fit, so its rows no longer belong to these estimates. "
+        "Fit again, or fit on a copy that stays as it is."
+    )
+
+
 class Piece:
     """A batch with the model's `block`, and with any other column that a pass asked the source for."""
 
-    def __init__(self, layout: Layout, batch: Batch) -> None:
-        self.layout, self.recipe, self.batch = layout, layout.recipe, batch
+    def __init__(self, layout: Layout, batch: Batch, included: Codes | None = None) -> None:
+        """`included` has a code for every row of the source: 0, or -1 for a row to leave out."""
+        self.layout, self.recipe, self.batch, self.included = layout, layout.recipe, batch, included
+        self.span = slice(batch.start, batch.start + batch.size)
         self.values = Evaluator(batch, self.recipe.frozen)
 
     def column(self, name: str) -> Floats:
@@ -59,12 +68,16 @@ class Piece:
             return sum(parts[1:], parts[0]) if parts else None
 
     @cached_property
-    def keep(self) -> Flags:
-        """The row mask. It needs no frozen facts, and costs no pass once the block has had one."""
+    def survey(self) -> Census:
+        """Which rows are kept. It needs no frozen facts, and costs no pass once the block has had one."""
         if "block" in self.__dict__:
-            return self.block.survey().keep
+            return self.block.survey()
         inputs = [self.column(name) for name in self.recipe.numbers]
-        return self._weighted(inputs, [Product(())], 1, [CONSTANT], self._watched_factors(), []).survey().keep
+        return self._weighted(inputs, [Product(())], 1, [CONSTANT], self._watched_factors(), []).survey()
+
+    @property
+    def keep(self) -> Flags:
+        return self.survey.keep
 
     @cached_property
     def block(self) -> Block:
@@ -84,9 +97,7 @@ class Piece:
                     slots.append(Slot(len(factors) - 1, len(products) if product.operands else 0))
                     products += [product] if product.operands else []
                     keys += [(t, p, cell) for cell in cells]
-                if (
-                    len(keys) > 3 * MOST_COLUMNS
-                ):  # contrasts cannot bring so many raw columns within the limit
+                if len(keys) > 3 * MOST_COLUMNS:  # no contrasts bring so many within the limit
                     raise too_many_columns(MOST_COLUMNS + 1, term.factors[0].label)
         return self._weighted(inputs, products, dense, keys, factors, slots)
 
@@ -98,7 +109,12 @@ class Piece:
         return Product((len(inputs) - 2,), low=len(inputs) - 1)
 
     def _watched_factors(self) -> list[tuple[Codes, int]]:
-        return [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]
+        factors = [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]
+        if self.included is None:
+            return factors
+        if self.span.stop > len(self.included):
+            raise data_changed()
+        return [*factors, (self.included[self.span], 1)]
 
     def _weighted(
         self,
@@ -116,34 +132,22 @@ class Piece:
         watched = len(self.recipe.numbers)
         return Block(self.batch.size, inputs, watched, products, dense, keys, factors, slots, weight)
 
-    def crossed(self, factors: Sequence[Expression]) -> tuple[Codes, list[Indices]]:
-        """A code for each combination of levels that occurs, and each combination's code in each factor."""
-        first, *others = map(self.values.labels, factors)
-        codes, parts = first.codes, [np.arange(len(first.levels))]
-        for other in others:
-            if not len(parts[0]) or not len(other.levels):  # every row is dropped
-                return np.full(self.batch.size, -1, np.int32), [parts[0][:0]] * len(factors)
-            codes, left, right = cross(codes, other.codes, len(other.levels))
-            parts = [*(part[left] for part in parts), right]
-        return codes, parts
+    def levels_of(self, factors: Sequence[Expression]) -> tuple[Codes, Keys]:
+        """A code for each combination of levels that occurs, and each combination's levels."""
+        for factor in factors:
+            if not isinstance(source := bare(factor), Column):
+                self.finite(source)
+        return combined([self.values.labels(factor) for factor in factors])
 
     def _cells(self, factors: Sequence[Variable], products: int) -> tuple[Codes, list[tuple[str, ...]]]:
-        all_labels = [self.values.labels(factor.expression) for factor in factors]
-        for factor in factors:
-            if not isinstance(source := bare(factor.expression), Column):
-                self.finite(source)
-        codes, parts = self.crossed([factor.expression for factor in factors])
-        if len(parts[0]) > MOST_COLUMNS:  # some may occur in dropped rows alone
-            used = np.bincount(codes[self.keep], minlength=len(parts[0])) > 0
+        codes, keys = self.levels_of([factor.expression for factor in factors])
+        if len(keys[0]) > MOST_COLUMNS:  # some may occur in dropped rows alone
+            used = np.bincount(codes[self.keep], minlength=len(keys[0])) > 0
             codes = np.append(np.where(used, np.cumsum(used) - 1, -1), -1).astype(np.int32)[codes]
-            parts = [part[used] for part in parts]
-        if (count := (len(parts[0]) - 1) * products) > MOST_COLUMNS:
+            keys = tuple(levels[used] for levels in keys)
+        if (count := (len(keys[0]) - 1) * products) > MOST_COLUMNS:
             raise too_many_columns(count, ":".join(factor.label for factor in factors))
-        names = [
-            level_names(Labels(codes, labels.levels[part]))
-            for labels, part in zip(all_labels, parts, strict=True)
-        ]
-        return codes, list(zip(*names, strict=True))
+        return codes, spelled(keys)
 
     def present(self, factor: Variable) -> list[str]:
         """The levels that a factor has in the kept rows."""

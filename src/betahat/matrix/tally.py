@@ -9,7 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Floats
+from betahat.core.block import Census
 from betahat.matrix.piece import Piece
+from betahat.matrix.recipe import Recipe
+
+
+def reasons_for_dropping(recipe: Recipe, census: Census) -> Counter[str]:
+    dropped: Counter[str] = Counter()
+    *gaps, weightless = census.dropped.tolist()
+    for name, count in zip((*recipe.numbers, *recipe.labels), gaps, strict=False):
+        if count:
+            dropped[f"missing {name}"] += count
+    if weightless:
+        dropped["zero weight" if recipe.counts is None else "zero weight or count"] = weightless
+    return dropped
 
 
 @dataclass(frozen=True)
@@ -25,13 +38,7 @@ class Tally:
     def of(cls, piece: Piece) -> Tally:
         """For a piece whose block has just been summarised."""
         recipe, census = piece.recipe, piece.block.survey()
-        dropped: Counter[str] = Counter()
-        lost = census.dropped.tolist()
-        if any(lost):
-            for name, count in zip((*recipe.numbers, *recipe.labels), lost, strict=False):
-                dropped[f"missing {name}"] += count
-            dropped["zero weight" if recipe.counts is None else "zero weight or count"] = lost[-1]
-        rows = nobs = piece.batch.size - sum(lost)
+        rows = nobs = piece.batch.size - sum(census.dropped.tolist())
         log_weight = census.log_weight
         if piece.counts is not None:
             piece.check_weights()
@@ -40,7 +47,14 @@ class Tally:
             if piece.precision is not None:
                 log_weight = float((counts * np.log(piece.precision[census.keep])).sum())
         levels = {factor.label: frozenset(piece.present(factor)) for factor in recipe.factors}
-        return cls(rows, nobs, dict(+dropped), log_weight, census.ranges[: len(recipe.numbers)], levels)
+        return cls(
+            rows,
+            nobs,
+            dict(reasons_for_dropping(recipe, census)),
+            log_weight,
+            census.ranges[: len(recipe.numbers)],
+            levels,
+        )
 
     def merge(self, other: Tally) -> Tally:
         lowest = np.minimum(self.ranges[:, 0], other.ranges[:, 0])

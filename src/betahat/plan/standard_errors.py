@@ -16,11 +16,11 @@ import numpy as np
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import sum_by
 from betahat.errors import RequestError, counted
-from betahat.inference.autocorrelated import _lags
+from betahat.inference.autocorrelated import lags_for, window_sums
 from betahat.inference.clustered import describe, enough_clusters, few_clusters
 from betahat.inference.covariance import Covariance
 from betahat.inference.heteroskedastic import FULL_LEVERAGE
-from betahat.inference.leave_out import _SINGULAR, Satterthwaite, _by_size
+from betahat.inference.leave_out import adjustment
 from betahat.inference.options import HAC, Cluster, Named, Vcov
 from betahat.matrix.groups import group_codes
 from betahat.plan.fixed import Fixed
@@ -75,9 +75,7 @@ def _summed(pulls: Floats, ways: Sequence[tuple[Codes, int, float]], lags: int, 
         scores = residuals * pull[:, None]
         for codes, count, multiplier in ways:
             sums = sum_by(codes, count, scores)
-            if lags:  # Bartlett's weights are those of the sums over every window of lags + 1 periods
-                running = np.cumsum(np.pad(sums, ((lags + 1, lags), (0, 0))), axis=0)
-                sums = running[lags + 1 :] - running[: -lags - 1]
+            sums = window_sums(sums, lags) if lags else sums
             variances[:, j] += multiplier * np.einsum("ij,ij->j", sums, sums)
     return variances
 
@@ -103,34 +101,9 @@ def _clustered(fixed: Fixed, unit: Floats, cluster: Cluster) -> Estimator:
 
 
 def _leave_out(fixed: Fixed, unit: Floats, cluster: Cluster) -> Estimator:
-    """A fit applies A to a rotation of each cluster's rows. Here the rotation is undone, to meet new errors.
-
-    With H_gg = U V', the matrix A differs from the identity only on the span of U and V.
-    """
-    (codes, count), k, bell = _groups(fixed, cluster.columns), fixed.q.shape[1], cluster.kind == "CR2"
+    (codes, count), bell = _groups(fixed, cluster.columns), cluster.kind == "CR2"
     weight = (fixed.root_weight / fixed.root_weight.max())[:, None] if bell else np.ones((1, 1))
-    u, v = fixed.q / weight, fixed.q * weight
-    omega, adjusted, blind = v.T @ v, np.empty_like(v), []
-    for _, members in _by_size(codes, count, k):
-        span = np.linalg.qr(np.concatenate([u[members], v[members]], axis=2))[0]
-        left, right = span.mT @ u[members], span.mT @ v[members]
-        hat = left @ right.mT
-        values, vectors = np.linalg.eigh(np.eye(span.shape[2]) - hat - hat.mT + left @ omega @ left.mT)
-        null, rotated = values < _SINGULAR, vectors.mT @ right
-        factor = np.where(null, 0, np.where(null, 1, values) ** (-0.5 if bell else -1))
-        adjusted[members] = span @ vectors @ (factor[:, :, None] * rotated)
-        blind.append(rotated[null])
-    directions = np.vstack(blind)
-    covariance = Covariance(
-        cluster,
-        describe(cluster, [count]),
-        1.0,
-        count - 1,
-        blind=directions / np.linalg.norm(directions, axis=1, keepdims=True),
-        blind_reason=f"it cannot be estimated without one cluster of {cluster.columns[0]}",
-        flat_reason=few_clusters(cluster.columns[0], count),
-        small_sample=Satterthwaite(codes, count, u, v, adjusted, omega) if bell else None,
-    )
+    adjusted, covariance = adjustment(cluster, codes, count, fixed.q / weight, fixed.q * weight)
     ways = [(codes, count, 1.0 if bell else (count - 1) / count)]
     return Estimator(covariance, partial(_summed, adjusted @ unit / weight, ways, 0))
 
@@ -142,7 +115,7 @@ def _newey_west(fixed: Fixed, unit: Floats, hac: HAC) -> Estimator:
             "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
         )
     times, codes = np.unique(fixed.places if hac.time is None else fixed.keys[hac.time], return_inverse=True)
-    lags, panel = _lags(hac, len(times)), len(times) < model.nobs
+    lags, panel = lags_for(hac, len(times)), len(times) < model.nobs
     description = f"{'Driscoll-Kraay' if panel else 'Newey-West'}, {counted(lags, 'lag')}"
     covariance = Covariance(hac, description, 1.0, len(times) - 1 if panel else model.df_resid)
     ways = [(codes.astype(np.int32), len(times), 1 / (lags + 1))]

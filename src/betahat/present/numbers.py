@@ -52,4 +52,4 @@ def share_of_one(value: float) -> str:
 
 
 def degrees(df: float) -> str:
-    return MISSING if math.isnan(df) else f"{df:,.0f}" if df == round(df) else f"{df:.1f}"
+    return MISSING if math.isnan(df) else f"{df:,.0f}" if float(df).is_integer() else f"{df:.1f}"

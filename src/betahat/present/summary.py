@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from betahat.errors import counted, listing
+from betahat.formula.tree import Formula
 from betahat.inference.checks import Finding
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
@@ -20,8 +21,7 @@ def summary_page(
     model: Model, coefficients: Estimates, overall: Test, notes: Sequence[str], level: float
 ) -> Page:
     recipe = model.design.recipe
-    formula = " ".join(recipe.formula.text.split())
-    formula = formula if len(formula) <= _LONGEST_TITLE else formula[:_LONGEST_TITLE] + " ..."
+    formula = title_of(recipe.formula)
     parts: list[Part] = [
         Heading(f"{'Ordinary' if recipe.weights is None else 'Weighted'} least squares: {formula}"),
         Paragraph(rows_used(model)),
@@ -29,6 +29,11 @@ def summary_page(
         Facts(list(_facts(model, coefficients, overall))),
     ]
     return Page([*parts, Heading("Notes"), Bullets(notes)] if notes else parts)
+
+
+def title_of(formula: Formula) -> str:
+    text = " ".join(formula.text.split())
+    return text if len(text) <= _LONGEST_TITLE else text[:_LONGEST_TITLE] + " ..."
 
 
 def rows_used(model: Model) -> str:
@@ -44,11 +49,15 @@ def rows_used(model: Model) -> str:
     return words + "."
 
 
+def interval_titles(level: float) -> list[str]:
+    return [f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"]
+
+
 def coefficient_grid(found: Estimates, digits: float, level: float) -> Grid:
     varying = found.covariance.small_sample is not None
     statistic = "z" if math.isinf(found.covariance.df) else "t"
     header = ["", "estimate", "std. error", statistic, *["df"] * varying, "p"]
-    header += [f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"]
+    header += interval_titles(level)
     rows = []
     for name, value, se, t, df, p, low, high in zip(
         found.names, found.values, found.se, found.t, found.df, found.p, *found.interval(level), strict=True

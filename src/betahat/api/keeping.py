@@ -1,0 +1,55 @@
+"""Saving, loading and updating a fit."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from betahat.engine.passes import settled
+from betahat.sources import open_source
+from betahat.sources.writing import replacing
+
+if TYPE_CHECKING:
+    from betahat.api.fit import Fit
+
+
+def save(self: Fit, path: str | os.PathLike[str]) -> None:
+    """Write the model as JSON that holds no rows and no code. If the write fails, an old file stays whole.
+
+    >>> fit.save("model.json")
+    >>> bh.load("model.json").coef == fit.coef
+    True
+    """
+    from betahat.storage.writing import dump
+
+    with replacing(path, self._model.input_files) as file:
+        file.write(dump(self._model, self._covariance))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a saved model. It predicts and tests bit for bit as the original; its tables are polars frames.
+
+    >>> fit.save("model.json")
+    >>> bh.load("model.json").nobs
+    342
+    """
+    from betahat.api.fit import Fit
+    from betahat.storage import reading
+
+    return Fit(*reading.load(path), "polars")
+
+
+def update(self: Fit, more_rows: Any, *, client: Any = None) -> Fit:
+    """The fit on the old rows and these together, new levels included. The old rows are not needed.
+
+    Means, scales, bases and knots stay as the first rows gave them, and a note says so.
+
+    >>> fit.update({"body_mass_g": [30000], "flipper_length_mm": [330], "species": ["Emperor"]}).nobs
+    343
+    """
+    from betahat.storage import update
+
+    source = open_source(more_rows)
+    return self._announced(
+        *settled(lambda: update.update(self._model, self._covariance, source, client)), self._flavour
+    )

@@ -1,0 +1,214 @@
+"""`ols_each` and `rolling`."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from betahat.api.fit import Fit
+from betahat.api.fitting import parse_for
+from betahat.api.notices import warn
+from betahat.api.reports import Summary
+from betahat.caching import cached_property
+from betahat.engine.passes import settled
+from betahat.errors import BetahatError, RequestError, counted, suggest
+from betahat.inference.distributions import checked_level, checked_positive
+from betahat.inference.options import Vcov, checked_vcov
+from betahat.inference.procedure import Procedure
+from betahat.inference.sandwich import without_rows
+from betahat.many import tables
+from betahat.many.each import Each, fit_each
+from betahat.many.rolling import roll
+from betahat.many.windows import Length, Window
+from betahat.matrix.groups import spelled
+from betahat.present.many import fits_page
+from betahat.present.page import Displayed, Page
+from betahat.sources import Flavour, Table, make_table, open_source, spell
+
+
+class UnknownKeyError(RequestError, KeyError):
+    """No such group or response."""
+
+    __str__ = RequestError.__str__
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fits(Displayed, Mapping[Any, Fit]):
+    """The result of `ols_each`: a mapping to full fits, with tables of them all.
+
+    A key is the group's value, the response's name, or a tuple of the response and the `by` values.
+    Asking for a fit that failed raises its error; iterating leaves those out.
+    """
+
+    _each: Each
+    _flavour: Flavour
+
+    def _key(self, response: int, group: int) -> Any:
+        each = self._each
+        parts = [each.responses[response]] * (len(each.responses) > 1 or not each.by)
+        parts += [levels[group] for levels in self._levels]
+        return parts[0] if len(parts) == 1 else tuple(parts)
+
+    @cached_property
+    def _levels(self) -> list[list[Any]]:
+        each = self._each
+        return [
+            tables.natural(levels, field).tolist()
+            for levels, field in zip(each.keys, each.by.values(), strict=True)
+        ]
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, ...], int]:
+        return {names: group for group, names in enumerate(spelled(self._each.keys) or [()])}
+
+    def _find(self, key: Any) -> tuple[int, int]:
+        parts, responses = (
+            tuple(map(_spelled, key if isinstance(key, tuple) else (key,))),
+            self._each.responses,
+        )
+        readings = [(parts[0], parts[1:]), (parts[-1], parts[:-1])] if parts else []
+        for response, group in [(responses[0], parts)] * (len(responses) == 1) + readings:
+            if response in responses and group in self._groups:
+                return responses.index(response), self._groups[group]
+        known = (str(own) for own, _ in zip(self, range(1000), strict=False))
+        raise UnknownKeyError(f"There is no fit for {key!r}. {suggest(str(key), known)}")
+
+    def __getitem__(self, key: Any) -> Fit:
+        return Fit(*settled(lambda: self._each.fit(*self._find(key))), self._flavour)
+
+    def __contains__(self, key: Any) -> bool:
+        try:
+            return self._find(key) not in self._failures
+        except UnknownKeyError:
+            return False
+
+    def __iter__(self) -> Iterator[Any]:
+        pairs = ((r, group) for r in range(len(self._each.responses)) for group in self._each.order.tolist())
+        return (self._key(*pair) for pair in pairs if pair not in self._failures)
+
+    def __len__(self) -> int:
+        return len(self._each.responses) * len(self._each.order) - len(self._failures)
+
+    @cached_property
+    def _failures(self) -> dict[tuple[int, int], str]:
+        return tables.failures(self._each)
+
+    @property
+    def failed(self) -> dict[Any, str]:
+        """The reason for each fit that could not be made."""
+        return {self._key(*pair): reason for pair, reason in self._failures.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about the fits as a whole. Each one's own is in `glance`."""
+        notes = []
+        if failed := self.failed:
+            key, reason = next(iter(failed.items()))
+            notes.append(
+                f"{len(failed):,} of {counted(len(self) + len(failed), 'fit')} failed, and give NaN. "
+                f"For {key}: {reason}"
+            )
+        if self._each.ungrouped:
+            notes.append(
+                f"{counted(self._each.ungrouped, 'row')} with a gap in {' or '.join(self._each.by)} went "
+                "into no fit."
+            )
+        return notes
+
+    def tidy(self, level: float = 0.95) -> Table:
+        """One row per coefficient of every fit, with `response` and the `by` columns first."""
+        return make_table(tables.tidy(self._each, checked_level(level)), self._flavour)
+
+    def glance(self) -> Table:
+        """One row per fit. `reason` says why it failed, or why a statistic is NaN."""
+        return make_table(tables.statistics(self._each), self._flavour)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """What the fits print as, with intervals at any level."""
+        return Summary(fits_page(self._each, self.notes, checked_level(level)))
+
+    def _page(self) -> Page:
+        return self.summary()._page()
+
+    def __reduce__(self) -> tuple[type[Fits], tuple[Each, Flavour]]:
+        """A pickle holds no rows."""
+        alone = {
+            key: fit
+            if isinstance(fit, BetahatError)
+            else (fit[0].without_rows("a fit that was pickled has none"), without_rows(*fit))
+            for key, fit in self._each.alone.items()
+        }
+        return Fits, (replace(self._each, alone=alone, rows=None), self._flavour)
+
+
+def _spelled(value: Any) -> str:
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time() and value.tzinfo is None:
+        value = value.date()
+    return spell(value)
+
+
+def _names(by: object) -> list[str]:
+    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise RequestError("by must be the name of a column, or a list of different names.")
+    return list(map(str, names))
+
+
+def ols_each(
+    formula: str,
+    data: Any,
+    by: str | Sequence[str] | None = None,
+    *,
+    weights: str | None = None,
+    counts: str | None = None,
+    vcov: Vcov = "classical",
+    sigma: float | None = None,
+) -> Fits:
+    """One fit for each group of `by`, for each response of "y1 + y2 ~ x", or both.
+
+    Each is what `ols` gives on its own rows. One that cannot be made gets NaN and its reason, and
+    the rest go on. The columns used are held in memory.
+
+    >>> import betahat as bh
+    >>> fits = bh.ols_each("bill_depth_mm ~ bill_length_mm", "examples/penguins.csv", by="species")
+    >>> {species: round(fit.coef["bill_length_mm"], 3) for species, fit in fits.items()}
+    {'Adelie': 0.179, 'Chinstrap': 0.222, 'Gentoo': 0.205}
+    """
+    vcov, source, names = checked_vcov(vcov), open_source(data), _names(by)
+    parsed = parse_for(formula, source, weights, counts, vcov, *names)
+    procedure = Procedure(
+        parsed, weights, counts, vcov, None if sigma is None else checked_positive(sigma, "sigma")
+    )
+    fits = Fits(settled(lambda: fit_each(procedure, source, names)), source.flavour)
+    warn(fits.notes[:1] if fits._failures else [])
+    return fits
+
+
+def rolling(
+    formula: str,
+    data: Any,
+    window: Length = 250,
+    time: str | None = None,
+    by: str | Sequence[str] | None = None,
+    min_rows: int | None = None,
+    *,
+    weights: str | None = None,
+) -> Table:
+    """For each row, a fit on the window that ends there: nobs, fitted, sigma, r2, coef_<name>, se_<name>.
+
+    `window` is a number of rows, a duration such as "90d", or "expanding". Rows are taken in the order
+    of `time`, within each group of `by`. A window with fewer than `min_rows` complete rows gives NaN;
+    the default is the full count, or one more than the number of coefficients for the other kinds.
+
+    >>> import betahat as bh
+    >>> bh.rolling("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1, 3, 5, 9, 9]}, window=3)["coef_x"].to_list()
+    [nan, nan, 2.0, 3.0, 2.0]
+    """
+    length, source, names = Window.of(window), open_source(data), _names(by)
+    parsed = parse_for(formula, source, weights, None, "classical", time, *names)
+    columns, notes = settled(lambda: roll(parsed, source, length, time, names, weights, min_rows))
+    warn(notes)
+    return make_table(columns, source.flavour, source.index)

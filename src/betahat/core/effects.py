@@ -1,0 +1,143 @@
+"""Least squares on the dummies of several fixed effects, without building them.
+
+The largest effect is eliminated exactly. Conjugate gradients solve what is left (its Schur complement),
+first scaled by each level's weight, which is enough for well connected data, and from then on with an
+approximate Cholesky factor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core import _kernels
+from betahat.core.arrays import Codes, Floats
+from betahat.core.codes import subtract_by, sum_by
+from betahat.core.threads import ordered_map
+
+PANEL = 4  # the kernels solve so many columns at once
+TOLERANCE = 1e-12  # of a column's norm
+_ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
+_PLAIN_STEPS = 30
+_MOST_STEPS = 10_000
+_STALLED = 300  # steps without a new low
+_PART_ROWS = 2**19  # to a thread at a time
+_NO_TOTALS = np.empty((0, PANEL))
+
+
+class NotConvergedError(Exception):
+    def __init__(self, reached: float) -> None:
+        self.reached = reached
+
+
+class Schur:
+    """The effects come largest first. `groups` labels the others' levels by their connected group with it."""
+
+    def __init__(
+        self,
+        codes: Sequence[Codes],
+        totals: Sequence[Floats],
+        weights: Floats | None,
+        groups: Sequence[Codes],
+    ) -> None:
+        effects = [(own, len(total)) for own, total in zip(codes, totals, strict=True)]
+        self.cells = _kernels.Arrangement(effects, np.empty(0) if weights is None else weights)
+        self.sizes = [len(total) for total in totals]
+        self.totals = np.concatenate(totals[1:])[:, None]
+        self.scaling = 1 / np.where(self.totals > 0, self.totals, np.inf)
+        bases = np.cumsum([0, *self.sizes[1:-1]])
+        self.groups = np.concatenate([own + base for own, base in zip(groups, bases, strict=True)]).astype(
+            np.int32
+        )
+        group_totals = sum_by(self.groups, len(self.groups), self.totals)[self.groups]
+        self.shares = self.totals / np.where(group_totals > 0, group_totals, 1)
+        parts = max(len(codes[0]) // max(_PART_ROWS, 16 * len(self.groups)), 1)
+        self.spans = list(pairwise(np.linspace(0, self.sizes[0], parts + 1).astype(int).tolist()))
+        self.poorly_connected = False
+
+    def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
+        """Each effect's values for PANEL columns with these weighted sums by level, and each column's
+        error.
+        """
+        rest = np.concatenate(sums[1:])
+        x, error = self._iterate(rest - self._sweep(np.zeros_like(rest), sums[0].copy()), norms)
+        return self._completed(x, sums[0].copy()), error
+
+    def null_vectors(self, generator: np.random.Generator) -> list[Floats]:
+        """PANEL random ways to change the effects that change no row, beyond shifts between connected
+        groups.
+        """
+        v = generator.standard_normal((len(self.groups), PANEL)) * (self.totals > 0)
+        v -= self._iterate(self._sweep(v), np.sqrt((v * v * self.totals).sum(axis=0)))[0]
+        subtract_by(self.groups, v, sum_by(self.groups, len(v), v * self.shares))
+        return self._completed(v, np.zeros((self.sizes[0], PANEL)))
+
+    def _completed(self, x: Floats, first: Floats) -> list[Floats]:
+        self._sweep(x, first)
+        return [first, *np.split(x, np.cumsum(self.sizes[1:-1]))]
+
+    def _sweep(self, x: Floats, own: Floats = _NO_TOTALS) -> Floats:
+        def part(span: tuple[int, int]) -> Floats:
+            out = np.zeros_like(x)
+            self.cells.sweep(*span, x, own, out)
+            return out
+
+        total = np.zeros_like(x)
+        for out in ordered_map(part, self.spans):
+            total += out
+        return total
+
+    @cached_property
+    def _factors(self) -> list[_kernels.Elimination]:
+        return list(
+            ordered_map(lambda effect: _kernels.Elimination(self.cells, effect), range(len(self.sizes) - 1))
+        )
+
+    def _by_factors(self, residual: Floats) -> Floats:
+        x, scratch = np.zeros_like(residual), residual.copy()
+        for factor in self._factors:  # each works on the levels of its own effect
+            factor.solve(scratch, x)
+        return x
+
+    def _iterate(self, b: Floats, norms: Floats) -> tuple[Floats, Floats]:
+        norms = np.where(norms > 0, norms, 1)
+        x, b = np.zeros_like(b), b / norms
+        if not self.poorly_connected:
+            x, error = self._conjugate_gradients(b, lambda residual: residual * self.scaling, _PLAIN_STEPS)
+            self.poorly_connected = bool((error > TOLERANCE).any())
+        if self.poorly_connected:
+            step, error = self._conjugate_gradients(b - self._sweep(x), self._by_factors, _MOST_STEPS)
+            x += step
+        if not (error <= _ATTAINABLE).all():
+            raise NotConvergedError(float(error.max()))
+        return x * norms, np.maximum(error, TOLERANCE) * norms
+
+    def _conjugate_gradients(
+        self, r: Floats, precondition: Callable[[Floats], Floats], most: int
+    ) -> tuple[Floats, Floats]:
+        """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
+        x, p, best = np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
+        rho, lowest, longest, since = np.ones(PANEL), np.full(PANEL, np.inf), np.ones(PANEL), 0
+        for _ in range(most):
+            r = (
+                r - self.shares * sum_by(self.groups, len(r), r)[self.groups]
+            )  # rounding must not feed a shift
+            z = precondition(r)
+            previous, rho = rho, np.einsum("ij,ij->j", r, z)
+            # The longest step so far stands in for one over the smallest eigenvalue.
+            error = np.sqrt(np.abs(rho) * longest)
+            better = error < lowest
+            np.copyto(best, x, where=better)
+            lowest, since = np.where(better, error, lowest), 0 if better.any() else since + 1
+            going = (lowest > TOLERANCE) & (rho > 0) & (error < 1e6 * lowest)
+            if not going.any() or since > _STALLED:
+                break
+            p = (z + p * (rho / np.where(going, previous, np.inf))) * going
+            image = self._sweep(p)
+            curvature = np.einsum("ij,ij->j", p, image)
+            step = rho / np.where(curvature > 0, curvature, np.inf)
+            x, r, longest = x + step * p, r - step * image, np.maximum(longest, step)
+        return best, lowest

@@ -1,0 +1,106 @@
+"""Thousands of small regressions in one call of the kernel: one per run of rows, or one per window."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core import _kernels
+from betahat.core.arrays import Flags, Floats, Indices
+from betahat.core.block import Block
+from betahat.core.doubled import Sparse, doubled
+from betahat.core.threads import ordered_map
+
+_TASK_PRODUCTS = 2**22  # some milliseconds of work for a thread
+_TASK_WINDOWS = 2**14
+
+
+class Figures(NamedTuple):
+    """The results, with the regressions along the last axis. They are NaN where none was run."""
+
+    nobs: Floats
+    rank: Floats
+    centred: Floats  # 1 where the columns span a constant
+    rss: Floats  # zero for an exact fit
+    ess: Floats
+    error: Floats  # the largest relative error of a coefficient; NaN where the fit must be made the long way
+    extra: Floats  # for a run, the sum of its log weights; for a window, the fitted value of its own row
+    coef: Floats
+    unit_se: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> Figures:
+        count = len(cls._fields) - 2
+        return cls._make([*rows[:count], *np.split(rows[count:], 2)])
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """The model that the regressions share. Its arrays cover the columns and then the responses."""
+
+    columns: int
+    intercept: bool
+    precision: Floats
+    rounding: Floats
+    of_factor: Flags
+
+    @property
+    def order(self) -> Indices:
+        """Where the kernel wants each column and response.
+
+        Without an intercept, a constant goes between them.
+        """
+        places = np.arange(len(self.precision))
+        return places + (places >= self.columns) * (not self.intercept)
+
+    def _facts(self) -> Floats:
+        facts = np.zeros((3, self.order[-1] + 1))
+        facts[0] = self.precision.min()
+        facts[:, self.order] = self.precision, self.rounding, self.of_factor
+        return facts
+
+    def _blank(self, count: int) -> Floats:
+        return np.full((len(Figures._fields) - 2 + 2 * self.columns, count), np.nan)
+
+    def by_run(self, block: Block, coding: Sparse, starts: Indices) -> Figures:
+        """For each response and each run of rows. The responses share the run's summary and elimination."""
+        facts, responses = self._facts(), len(self.precision) - self.columns
+        coding = Sparse(facts.shape[1], self.order[coding.rows], coding.columns, coding.values)
+        if not self.intercept:
+            coding = coding.plus(np.array([self.columns]), np.array([0]), doubled(np.ones(1)))
+
+        def solve(span: tuple[int, int]) -> Floats:
+            own = starts[span[0] : span[1] + 1]
+            rows, census = block.take(slice(int(own[0]), int(own[-1]))).start_pass()
+            out = self._blank(responses * (len(own) - 1))
+            model = (coding.rows, coding.columns, coding.values, self.columns, self.intercept, facts)
+            rows.solve_runs(*model, own - own[0], out, census.keep, census.dropped, census.ranges)
+            return out.reshape(len(out), responses, -1)
+
+        cuts = np.searchsorted(starts, np.arange(0, starts[-1], max(_TASK_PRODUCTS // block.dense**2, 1)))
+        spans = pairwise(np.unique([0, *cuts, len(starts) - 1]).tolist())
+        return Figures.of(np.concatenate(list(ordered_map(solve, spans)), axis=2))
+
+    def by_window(self, values: Floats, weights: Floats | None, spans: Indices, fewest: int) -> Figures:
+        """For each row of `values`, which holds the kernel's columns and perhaps their low parts.
+
+        `spans` lists the rows that take part, in order; and for each, where in that list its window
+        starts and ends.
+        """
+        facts, out, count = self._facts(), self._blank(values.shape[2]), spans.shape[1]
+        step = max(
+            _TASK_WINDOWS, 4 * int((spans[2] - spans[1]).max(initial=0))
+        )  # a task starts by reading a window
+        weights = np.empty(0) if weights is None else np.ascontiguousarray(weights)
+
+        def solve(first: int) -> None:
+            model = (self.columns, self.intercept, facts)
+            _kernels.solve_windows(
+                values, weights, *model, spans, fewest, first, min(first + step, count), out
+            )
+
+        list(ordered_map(solve, range(0, count, step)))
+        return Figures.of(out)

@@ -1,0 +1,204 @@
+"""Frisch-Waugh-Lovell at scale: takes the fixed effects out of every column, then solves as usual.
+
+Only a code per row and effect is held (and the weights). The columns are demeaned block by block
+whenever a pass needs them.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Codes, Floats
+from betahat.core.codes import sum_by
+from betahat.core.doubled import doubled
+from betahat.core.effects import NotConvergedError
+from betahat.core.panel import Panel, drop_singletons
+from betahat.core.solve import Problem, Solution, column_norms
+from betahat.core.summary import Summary
+from betahat.core.threads import ordered_map
+from betahat.engine.passes import Rows
+from betahat.errors import DataError
+from betahat.inference.absorbed import AbsorbedModel, Effect, Within
+from betahat.inference.estimate import checked_design, learn, no_rows, read, solve_accurately, source_remarks
+from betahat.inference.forms import Forms
+from betahat.matrix.columns import Design
+from betahat.matrix.groups import Keys, group_codes, join_keys
+from betahat.matrix.piece import Piece
+from betahat.matrix.tally import reasons_for_dropping
+from betahat.sources.labels import representatives
+
+_EPSILON = 2.0**-52
+_CANCELLED = 1e-3  # a column that shrinks more than this is demeaned once more, to clean up the rounding
+
+
+class _Coded(NamedTuple):
+    """Rows with the levels of every effect."""
+
+    codes: list[Codes]  # -1 where the row is dropped
+    keys: list[Keys]
+    weights: Floats | None
+    counts: Floats | None
+    dropped: Counter[str]
+
+
+def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
+    rows.require_local("Absorbing fixed effects")
+    coded = _code(rows)
+    sizes = [len(keys[0]) for keys in coded.keys]
+    if singletons := drop_singletons(coded.codes, sizes, coded.counts):
+        coded.dropped["singleton"] = singletons
+        rows = replace(rows, included=np.minimum(coded.codes[0], 0))
+    if sum(coded.dropped.values()) == len(coded.codes[0]):
+        raise no_rows(coded.dropped)
+    totals, rows = read(learn(rows))
+    design, panel = checked_design(rows.layout, totals), Panel(coded.codes, sizes, coded.weights)
+    raw_norms = column_norms(totals.summary, design.coding(totals.summary.keys))
+    try:
+        within, summary, noise = _demean(design, rows, panel, raw_norms)
+        rank = panel.rank
+    except NotConvergedError as failure:
+        raise DataError(
+            "The fixed effects did not converge: "
+            f"the error stays at {failure.reached:.1g} of a column's size. "
+            "They are very nearly collinear, or the weights differ enormously. Drop or coarsen one of them."
+        ) from None
+
+    coding = within.coding(summary.keys)
+    norms = np.maximum(column_norms(summary, coding), raw_norms * _EPSILON**2 + np.finfo(float).tiny)
+    problem = Problem(coding, 0, (design.precision * raw_norms + 10 * noise) / norms)
+    if problem.precision[-1] >= 1:
+        raise DataError(
+            f"The response {design.response} is constant within the fixed effects, "
+            "so there is no variation to explain."
+        )
+    solution, digits = solve_accurately(
+        within, problem, summary, (design.rounding * raw_norms + noise) / norms, rows
+    )
+    effects, witness = _effects(design, coded.keys, panel, within, solution, raw_norms)
+    remarks = source_remarks(rows)
+    if not panel.rank_is_exact:
+        remarks += (
+            "The fixed effects overlap in more ways than were counted, "
+            "so df_resid may be a little too small.",
+        )
+    return AbsorbedModel(
+        design,
+        summary,
+        replace(totals.tally, dropped=dict(coded.dropped)),
+        solution,
+        digits,
+        rows,
+        known_sigma,
+        remarks,
+        getattr(rows.source, "files", ()),
+        undemeaned=totals.summary,
+        effects=effects,
+        effects_rank=rank,
+        precision=problem.precision,
+        floor=float(2 * _EPSILON * raw_norms[-1] + noise[-1] + noise[:-1] @ np.abs(solution.beta[0])),
+        witness=witness,
+        within=within,
+        panel=panel,
+    )
+
+
+def _code_piece(piece: Piece) -> _Coded:
+    census, all_codes, all_keys = piece.survey, [], []
+    piece.check_weights()
+    for term in piece.recipe.formula.effects:
+        codes, keys = piece.levels_of([variable.expression for variable in term])
+        all_codes.append(np.where(census.keep, codes, -1) if census.dropped.any() else codes)
+        all_keys.append(keys)
+    return _Coded(
+        all_codes, all_keys, piece.weights, piece.counts, reasons_for_dropping(piece.recipe, census)
+    )
+
+
+def _code(rows: Rows) -> _Coded:
+    """Number each effect's levels across all blocks."""
+    parts = list(replace(rows, stamped=False).stream(_code_piece))
+    if not parts:
+        raise DataError("The data has no rows.")
+
+    def renumber(e: int) -> tuple[Codes, Keys]:
+        keys = join_keys([part.keys[e] for part in parts])
+        numbers, count = group_codes(keys)
+        codes, row, level = np.empty(sum(len(part.codes[e]) for part in parts), np.int32), 0, 0
+        for part in parts:
+            own, size = part.codes[e], len(part.keys[e][0])
+            np.append(numbers[level : level + size], np.int32(-1)).take(
+                own, out=codes[row : row + len(own)], mode="wrap"
+            )
+            row, level = row + len(own), level + size
+        return codes, tuple(levels[representatives(numbers, count)] for levels in keys)
+
+    def joined(columns: Sequence[Floats | None]) -> Floats | None:
+        return None if columns[0] is None else np.concatenate([own for own in columns if own is not None])
+
+    codes, keys = map(list, zip(*ordered_map(renumber, range(len(parts[0].codes))), strict=True))
+    weights, counts = joined([part.weights for part in parts]), joined([part.counts for part in parts])
+    return _Coded(codes, keys, weights, counts, sum((part.dropped for part in parts), Counter()))
+
+
+def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tuple[Within, Summary, Floats]:
+    """The demeaned columns, their summary, and a bound on the error in each."""
+    width, codes = design.width + 1, [panel.codes[e] for e in panel.active]
+    within, norms = Within(Forms(design, doubled(np.eye(width)), {}, exact=False), ()), raw_norms
+    for _ in range(2):
+        sums = [np.zeros((len(panel.totals[e]), width)) for e in panel.active]
+        for span, values in rows.stream(partial(_weighted_values, within)):
+            for own, total in zip(codes, sums, strict=True):
+                sum_by(own[span], len(total), values.T, onto=total)
+        tables, error = panel.solve(sums, norms)
+        within = replace(within, layers=[*within.layers, *zip(codes, tables, strict=True)])
+        summary = rows.fold(partial(_summarise, within), Summary.merge)
+        before, norms = norms, column_norms(summary, within.coding(summary.keys))
+        if (norms >= _CANCELLED * before).all():
+            break
+    # One mean comes off a column without rounding; several, or one off a product, do not.
+    products = any(len(product.operands) > 1 for term in design.layout.terms for product in term.products)
+    inexact = len(codes) > 1 or products or bool(design.recipe.formula.offsets)
+    return within, summary, error + 4 * _EPSILON * (raw_norms if inexact else before)
+
+
+def _weighted_values(within: Within, piece: Piece) -> tuple[slice, Floats]:
+    values = within.values(piece)
+    return piece.span, values if piece.weights is None else np.multiply(values, piece.weights, out=values)
+
+
+def _summarise(within: Within, piece: Piece) -> Summary:
+    return piece.summarise(within.block(piece))
+
+
+def _effects(
+    design: Design, keys: Sequence[Keys], panel: Panel, within: Within, solution: Solution, raw_norms: Floats
+) -> tuple[list[Effect], Floats]:
+    """The effects of y - X beta, and the signature that tells which new rows the fit determines."""
+    typical = np.abs(solution.dependences) @ raw_norms[:-1] / np.sqrt(panel.totals[0].sum())
+    witness = (
+        np.random.default_rng(0).uniform(1, 2, len(typical))
+        / np.where(typical > 0, typical, 1)
+        @ solution.dependences
+    )
+    values, signature = [np.zeros(len(total)) for total in panel.totals], panel.signature()
+    for place, (_, table) in enumerate(within.layers):
+        e = panel.active[place % len(panel.active)]
+        values[e] += table[:, -1] - table[:, :-1] @ solution.beta[0]
+        signature[e] -= table[:, :-1] @ witness
+    effects = [
+        Effect(
+            term,
+            keys[e],
+            np.where(panel.filled[e], values[e], np.nan),
+            signature[e],
+            panel.groups_with_first(e) if e else None,
+        )
+        for e, term in enumerate(design.recipe.formula.effects)
+    ]
+    return effects, witness

@@ -1,0 +1,1 @@
+"""Many regressions at once: by group, by response, and over moving windows."""

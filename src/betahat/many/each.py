@@ -1,0 +1,169 @@
+"""One fit per group, per response, or both.
+
+The kernel solves the ordinary ones together. Any other (robust errors, an aliased column, a column that
+needs a second pass, too few rows) is fitted on its own, exactly as `ols` would fit its rows.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Indices
+from betahat.core.many import Figures
+from betahat.engine.passes import Rows
+from betahat.errors import BetahatError, DataError, RequestError
+from betahat.formula import columns_of, label
+from betahat.inference.covariance import Covariance
+from betahat.inference.estimate import learn
+from betahat.inference.model import Model
+from betahat.inference.procedure import Procedure
+from betahat.many.held import Subset, Whole, groups_in, in_runs, regressions
+from betahat.matrix.columns import Design
+from betahat.matrix.freeze import learns
+from betahat.matrix.groups import Keys, sorted_groups
+from betahat.matrix.layout import Layout
+from betahat.matrix.piece import Piece, data_changed
+from betahat.matrix.recipe import Recipe
+from betahat.sources import Field, Source
+
+_SHARED_RESPONSES = 24  # the summary holds every pair of them, so more at once would cost more than it saves
+_LEFT_SIDE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*'|[^~`"'])*~""")
+
+
+class Together(NamedTuple):
+    """Ordinary fits of one response, which the kernel solved."""
+
+    names: list[str]
+    groups: Indices
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Each:
+    procedure: Procedure
+    by: dict[str, Field]
+    keys: Keys  # each group's levels
+    order: Indices  # the groups, sorted by those
+    together: dict[int, Together]  # by response
+    alone: dict[tuple[int, int], tuple[Model, Covariance] | BetahatError]  # by response and group
+    ungrouped: int  # rows that have no group
+    rows: Groups | None
+
+    @property
+    def responses(self) -> list[str]:
+        return [response.label for response in self.procedure.formula.responses]
+
+    def fit(self, response: int, group: int) -> tuple[Model, Covariance]:
+        """The full fit, or the error that stopped it."""
+        if isinstance(found := self.alone.get((response, group)), BetahatError):
+            raise type(found)(*found.args)
+        if found is not None:
+            return found
+        if self.rows is None:
+            raise RequestError("A full fit needs the rows of the data, and fits that were pickled have none.")
+        model, covariance = self.rows.fit(self.procedure, response, group)
+        known = self.together[response]
+        place = np.searchsorted(known.groups, group)
+        before = np.append(known.figures.coef[:, place], known.figures.rss[place] ** 0.5)
+        now = np.append(model.coef, model.solution.residual_norm)
+        slack = 1e-9 * np.append(model.solution.unit_se * model.sigma, 0)
+        if len(now) != len(before) or not np.allclose(now, before, rtol=1e-11, atol=slack):
+            raise data_changed()
+        return model, covariance
+
+
+@dataclass(frozen=True)
+class Groups:
+    whole: Whole
+    order: Indices | None
+    starts: Indices
+
+    def fit(self, procedure: Procedure, response: int, group: int) -> tuple[Model, Covariance]:
+        rows = np.arange(self.starts[group], self.starts[group + 1])
+        subset = Subset(self.whole, rows if self.order is None else self.order[rows])
+        return _of_responses(procedure, [response]).run(subset)
+
+
+def _of_responses(procedure: Procedure, chosen: Sequence[int]) -> Procedure:
+    formula = procedure.formula
+    responses = tuple(formula.responses[r] for r in chosen)
+    text = formula.text
+    if len(formula.responses) > 1:
+        text = (
+            " + ".join(label(response.expression) for response in responses)
+            + " ~"
+            + _LEFT_SIDE.sub("", text, count=1)
+        )
+    return replace(procedure, formula=replace(formula, responses=responses, text=text))
+
+
+def fit_each(procedure: Procedure, source: Source, by: Sequence[str]) -> Each:
+    recipe = procedure.bind(source).watching(source, by, ())
+    whole = Whole(source, recipe)
+    codes, keys = groups_in(whole, by)
+    count = len(keys[0]) if by else 1
+    if not count:
+        raise DataError("There are no usable rows: each has a gap in a `by` column.")
+    groups = Groups(whole, *in_runs(codes, count))
+    together: dict[int, Together] = {}
+    plain = procedure.vcov == "classical" and not (
+        procedure.counts or procedure.formula.effects or procedure.known_sigma
+    )
+    if plain and not (by and any(map(learns, recipe.calls()))):
+        for chosen in _sharing_rows(recipe, whole):
+            with suppress(BetahatError):  # the fits will each say what is wrong
+                together.update(zip(chosen, _together(_of_responses(procedure, chosen), groups), strict=True))
+    alone: dict[tuple[int, int], tuple[Model, Covariance] | BetahatError] = {}
+    for response in range(len(procedure.formula.responses)):
+        left = np.ones(count, bool)
+        left[together[response].groups if response in together else []] = False
+        for group in np.flatnonzero(left).tolist():
+            try:
+                alone[response, group] = groups.fit(procedure, response, group)
+            except BetahatError as error:
+                alone[response, group] = type(error)(*error.args)
+    fields = {name: recipe.labels[name] for name in by}
+    order = sorted_groups(keys, list(fields.values())) if by else np.zeros(1, np.int64)
+    return Each(procedure, fields, keys, order, together, alone, int(groups.starts[0]), groups)
+
+
+def _sharing_rows(recipe: Recipe, whole: Whole) -> Iterator[list[int]]:
+    """The responses, in sets that have their gaps in the same rows."""
+    responses, sets = recipe.formula.responses, defaultdict(list)
+    for r, response in enumerate(responses):
+        gaps = np.zeros(whole.size, bool)
+        for name in columns_of(response.expression) if len(responses) > 1 else ():
+            gaps |= np.isnan(whole.numbers(name)) if name in recipe.numbers else whole.labels(name).codes < 0
+        sets[np.packbits(gaps).tobytes()].append(r)
+    step = max(_SHARED_RESPONSES, len(recipe.formula.terms))
+    for members in sets.values():
+        yield from (members[start : start + step] for start in range(0, len(members), step))
+
+
+def _together(procedure: Procedure, groups: Groups) -> list[Together]:
+    whole = groups.whole
+    layout = Layout(procedure.bind(whole.source))
+    if any(map(learns, layout.recipe.calls())):
+        layout = learn(Rows.of(Subset(whole, np.arange(whole.size)), layout)).layout
+    piece = Piece(layout, whole)
+    levels = {factor.label: piece.present(factor) for factor in layout.recipe.factors}
+    if not all(levels.values()):
+        raise DataError("There are no usable rows.")
+    design = Design(layout, levels)
+    block = piece.block if groups.order is None else piece.block.take(groups.order)
+    found = regressions(design).by_run(block, design.coding(block.keys), groups.starts)
+    # A full rank means that the group has every level, and so the columns that it would have alone.
+    ordinary = (
+        (found.error < 1e-9) & (found.rank == design.width) & (found.nobs > found.rank) & (found.rss > 0)
+    )
+    return [
+        Together(design.names, np.flatnonzero(own), Figures._make(part[..., r, own] for part in found))
+        for r, own in enumerate(ordinary)
+    ]

@@ -1,0 +1,130 @@
+"""The columns of a source, held in memory so that any subset of its rows can be fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.caching import cached_property
+from betahat.core.arrays import Codes, Floats, Indices
+from betahat.core.codes import factorise
+from betahat.core.many import Regressions
+from betahat.errors import DataError
+from betahat.matrix.columns import Design
+from betahat.matrix.groups import Keys, combined
+from betahat.matrix.piece import data_changed
+from betahat.matrix.recipe import Recipe
+from betahat.sources import Batch, Field, Labels, Source
+from betahat.sources.labels import without
+
+_MOST_ROWS = 2**31 - 1  # codes have 32 bits
+
+
+class Whole(Batch):
+    """All the rows as one batch, with each column converted once."""
+
+    def __init__(self, source: Source, recipe: Recipe) -> None:
+        batches = list(source.batches(list(recipe.numbers), list(recipe.labels), _MOST_ROWS))
+        if len(batches) != 1:
+            raise DataError(f"The data has {f'over {_MOST_ROWS:,}' if batches else 'no'} rows.")
+        self.source, self.batch, self.start, self.size = source, batches[0], 0, batches[0].size
+        self._numbers = {name: self.batch.numbers(name) for name in recipe.numbers}
+        self._labels = {name: self.batch.labels(name) for name in recipe.labels}
+
+    def numbers(self, name: str) -> Floats:
+        return self._numbers[name]
+
+    def labels(self, name: str) -> Labels:
+        return self._labels[name]
+
+    def place(self, row: int) -> str:
+        return self.batch.place(row)
+
+    def holds(self, numbers: Sequence[str], labels: Sequence[str]) -> bool:
+        return self._numbers.keys() >= set(numbers) and self._labels.keys() >= set(labels)
+
+
+class Chosen(Batch):
+    """Some rows of a batch."""
+
+    def __init__(self, batch: Batch, rows: Indices, start: int) -> None:
+        self.batch, self.rows, self.start, self.size = batch, rows, start, len(rows)
+
+    def numbers(self, name: str) -> Floats:
+        return self.batch.numbers(name)[self.rows]
+
+    def labels(self, name: str) -> Labels:
+        whole = self.batch.labels(name)
+        codes, used = factorise(whole.codes[self.rows].astype(np.int64))
+        return without(codes, whole.levels[used] if len(whole.levels) else used, used < 0)
+
+    def place(self, row: int) -> str:
+        return self.batch.place(int(self.rows[row]))
+
+
+class Subset(Source):
+    """Some rows of a source. A column that was not held is read from the source when it is asked for."""
+
+    def __init__(self, whole: Whole, rows: Indices) -> None:
+        self.whole, self.rows, self.size = whole, rows, len(rows)
+        self.names, self.flavour, self.files = (
+            whole.source.names,
+            whole.source.flavour,
+            getattr(whole.source, "files", ()),
+        )
+
+    @cached_property
+    def index(self) -> Any:
+        index = self.whole.source.index
+        return None if index is None else index[self.rows]
+
+    def field(self, name: str, *, as_labels: bool = False) -> Field:
+        return self.whole.source.field(name, as_labels=as_labels)
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        batch: Batch = self.whole
+        if not self.whole.holds(numbers, labels):
+            (batch,) = self.whole.source.batches(numbers, labels, _MOST_ROWS)
+        if batch.size != self.whole.size:
+            raise data_changed()
+        for start in range(0, len(self.rows), rows):
+            yield Chosen(batch, self.rows[start : start + rows], start)
+
+
+def in_runs(codes: Codes, count: int) -> tuple[Indices | None, Indices]:
+    """The order that brings each group's rows together (None if they are), and where each group starts in it.
+
+    Rows with a negative code come before the first start.
+    """
+    order = None
+    if (codes[1:] < codes[:-1]).any():
+        order = np.argsort(
+            codes.astype(np.int16) if count < 2**15 else codes, kind="stable"
+        )  # 16 bits sort by radix
+        codes = codes[order]
+    return order, np.searchsorted(codes, np.arange(count + 1, dtype=np.int32))
+
+
+def groups_in(whole: Whole, by: Sequence[str]) -> tuple[Codes, Keys]:
+    """Each row's group, or -1 where a `by` column is missing; and each group's levels."""
+    if not by:
+        return np.zeros(whole.size, np.int32), ()
+    first, *others = map(whole.labels, by)
+    if not others:
+        return first.codes, (first.levels,)
+    complete = np.flatnonzero(np.min([column.codes for column in (first, *others)], axis=0) >= 0)
+    inner, keys = combined([Labels(column.codes[complete], column.levels) for column in (first, *others)])
+    codes = np.full(whole.size, -1, np.int32)
+    codes[complete] = inner
+    return codes, keys
+
+
+def regressions(design: Design) -> Regressions:
+    of_factor = np.zeros(len(design.precision), bool)
+    for term in design.terms:
+        of_factor[term.columns.start : term.columns.stop] = any(
+            side.contrast != "number" for side in term.sides
+        )
+    return Regressions(design.width, design.intercept, design.precision, design.rounding, of_factor)

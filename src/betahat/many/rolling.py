@@ -1,0 +1,182 @@
+"""One regression per row, on a window that ends there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Flags, Floats, Indices
+from betahat.core.doubled import doubled, square_root
+from betahat.engine.passes import Rows
+from betahat.errors import RequestError, counted
+from betahat.formula import label
+from betahat.formula.tree import Formula
+from betahat.inference.estimate import Totals, no_rows, read, solve_accurately
+from betahat.inference.forms import Forms
+from betahat.inference.model import Model
+from betahat.many.held import Chosen, Subset, Whole, groups_in, regressions
+from betahat.many.windows import Window
+from betahat.matrix.columns import Design
+from betahat.matrix.freeze import learns
+from betahat.matrix.layout import Layout
+from betahat.matrix.piece import Piece
+from betahat.matrix.recipe import Recipe
+from betahat.sources import Source
+
+_UNSCALED = 200  # columns within so many powers of two of one need no scaling
+
+
+class _Windows(NamedTuple):
+    """The results, with the rows of the input along the last axis."""
+
+    nobs: Floats
+    rank: Floats
+    doubtful: Flags  # the kernel could not vouch for 13 digits
+    fitted: Floats
+    residual_norm: Floats
+    r2: Floats
+    coef: Floats
+    unit_se: Floats
+
+
+def roll(
+    formula: Formula,
+    source: Source,
+    window: Window,
+    time: str | None,
+    by: Sequence[str],
+    weights: str | None,
+    fewest: object,
+) -> tuple[dict[str, Floats], list[str]]:
+    """The row-wise columns, and notes."""
+    recipe = Recipe.bind(formula, source, weights=weights).watching(
+        source, by, () if time is None else [time]
+    )
+    _check(recipe, window, time)
+    whole = Whole(source, recipe)
+    piece = Piece(Layout(recipe), whole)
+    tally = Totals.of(piece).tally  # refuses what a single fit would
+    if not tally.rows:
+        raise no_rows(tally.dropped)
+    design = Design(piece.layout, tally.levels)
+    groups, keys = groups_in(whole, by)
+    spans, tied = window.spans(groups, len(keys[0]) if by else 1, _times(piece, time), piece.keep)
+    least = _fewest(fewest, window, design.width)
+    found = _solve(design, piece, spans, least)
+    for member in np.flatnonzero(found.doubtful[spans[0]]).tolist():
+        _refit(design, whole, spans[0, spans[1, member] : spans[2, member]], int(spans[0, member]), found)
+    notes = []
+    if tied and window.rows is not None:
+        notes.append(
+            f"Some rows share a value of {time}, and stay in the order given. For a panel, pass by= as well."
+        )
+    if not (found.nobs >= least).any():
+        notes.append(
+            f"No window has {counted(least, 'complete row')}, so every result is NaN. Lower min_rows."
+        )
+    return _columns(design, piece, found), notes
+
+
+def _check(recipe: Recipe, window: Window, time: str | None) -> None:
+    if len(recipe.formula.responses) > 1:
+        raise RequestError("rolling takes one response. Stack the responses in one column, and pass by=.")
+    if recipe.formula.effects:
+        raise RequestError(
+            "rolling cannot absorb fixed effects. Pass by= for a fit per group, or write + C(group)."
+        )
+    for call in filter(learns, recipe.calls()):
+        raise RequestError(
+            f"{label(call)} learns from all the rows, so in a window it would see later ones. "
+            "Write the constants out, as in I(x - 10), or use poly(x, 2, raw=True)."
+        )
+    if window.duration is not None:
+        field = recipe.numbers.get(time or "")
+        if field is None or not (field.kind == "date" or field.duration):
+            raise RequestError("A window that is a duration needs time= to name a column of dates or times.")
+
+
+def _fewest(given: object, window: Window, columns: int) -> int:
+    if window.rows is not None and window.rows < columns:
+        raise RequestError(
+            f"A window of {counted(window.rows, 'row')} cannot determine {columns} coefficients."
+        )
+    if given is None:
+        return window.rows or columns + 1
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, Integral)
+        or not 1 <= int(given) <= (window.rows or 2**62)
+    ):
+        raise RequestError(f"min_rows must be a whole number from 1 up to the window's rows, not {given!r}.")
+    return int(given)
+
+
+def _times(piece: Piece, time: str | None) -> Floats | None:
+    if time is None or time in piece.recipe.numbers:
+        return None if time is None else piece.column(time)
+    labels, place = (
+        piece.labels(time),
+        {name: j for j, name in enumerate(piece.recipe.labels[time].order or ())},
+    )
+    return np.array([*(place[name] for name in labels.levels), np.nan])[labels.codes]
+
+
+def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Windows:
+    model, k = regressions(design), design.width
+    identity = np.zeros((k + 1, model.order[-1] + 1))
+    identity[np.arange(k + 1), model.order] = 1
+    combinations = Forms(design, doubled(identity), {}, exact=False).on(piece.block)
+    if not model.intercept:
+        combinations.coefficients[0, k, 0] = 1
+    if any(len(operands) > 1 or low >= 0 for operands, low in piece.block.products):
+        values = piece.block.doubled_values(combinations)
+    else:
+        values = piece.block.values(combinations)[None]
+    exponents = np.zeros(values.shape[1], np.int64)
+    if np.abs(np.frexp(np.abs(piece.survey.ranges).max(axis=1))[1]).max() > _UNSCALED / 4:
+        exponents = np.frexp(np.nanmax(np.abs(values[0]), axis=1))[1] * (
+            np.arange(len(exponents)) > 0 if model.intercept else 1
+        )
+        np.ldexp(values, -exponents[:, None], out=values)
+    found = model.by_window(values, piece.weights, spans, fewest)
+    with np.errstate(all="ignore"):
+        ess = np.maximum(found.ess, 0, out=found.ess) * (found.rank > found.centred)
+        r2, norm = np.divide(ess, ess + found.rss, out=found.ess), np.sqrt(found.rss, out=found.rss)
+        if exponents.any():
+            x, y = exponents[:k, None], exponents[-1]
+            for part, exponent in ((found.coef, y - x), (found.unit_se, -x), (found.extra, y), (norm, y)):
+                np.ldexp(part, exponent, out=part)
+    doubtful = np.isnan(found.error) & (found.nobs >= fewest)
+    return _Windows(found.nobs, found.rank, doubtful, found.extra, norm, r2, found.coef, found.unit_se)
+
+
+def _refit(design: Design, whole: Whole, members: Indices, row: int, found: _Windows) -> None:
+    """Fit one window as `ols` would, with a second pass, because its columns nearly cancel."""
+    (summary, tally), rows = read(Rows.of(Subset(whole, members), design.layout))
+    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
+    model = Model(design, summary, tally, solution, digits, rows)
+    lost = ~solution.kept | (np.isnan(found.coef[:, row]) & (found.rank[row] == solution.rank))
+    found.coef[:, row] = np.where(lost, np.nan, model.coef)
+    found.unit_se[:, row] = np.where(lost, np.nan, solution.unit_se)
+    found.rank[row], found.residual_norm[row] = solution.rank, square_root(model.rss)
+    found.r2[row] = model.r2 if model.tss else np.nan
+    own = Piece(design.layout, Chosen(whole, np.array([row]), 0))
+    found.fitted[row] = model.fitted_form.values(own.block)[0, 0]
+
+
+def _columns(design: Design, piece: Piece, found: _Windows) -> dict[str, Floats]:
+    df = found.nobs - found.rank
+    # Where the columns outnumber the rows and leave no freedom, any of infinitely many answers would do.
+    if (vague := (df == 0) & (found.rank < design.width)).any():
+        for part in (found.coef, found.fitted, found.r2):
+            part[..., vague] = np.nan
+    sigma = found.residual_norm / np.sqrt(np.where(df > 0, df, np.nan))
+    se = np.multiply(found.unit_se, sigma, out=found.unit_se)
+    fitted = found.fitted if piece.offset is None else found.fitted + piece.offset
+    columns = {"nobs": found.nobs, "fitted": fitted, "sigma": sigma, "r2": found.r2}
+    for prefix, part in (("coef", found.coef), ("se", se)):
+        columns |= {f"{prefix}_{name}": values for name, values in zip(design.names, part, strict=True)}
+    return columns

@@ -1,0 +1,128 @@
+"""The coefficients and statistics of many fits, as columns: by response, and then by group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betahat.core.accuracy import digits_within
+from betahat.core.many import Figures
+from betahat.errors import BetahatError
+from betahat.inference import notes
+from betahat.inference.estimates import Estimates, tidy_columns
+from betahat.inference.glance import glance
+from betahat.inference.model import log_likelihood
+from betahat.inference.wald import overall
+from betahat.many.each import Each
+from betahat.sources import Field
+from betahat.sources.labels import objects
+
+Columns = dict[str, NDArray[Any]]
+
+
+def tidy(each: Each, level: float) -> Columns:
+    columns = _stacked(each, list(_coefficients(each)))
+    values, se, df = (columns.pop(name) for name in ("estimate", "se", "df"))
+    return columns | tidy_columns(values, se, df, level)
+
+
+def _coefficients(each: Each) -> Iterator[tuple[int, Any, Mapping[str, Any]]]:
+    names = [""]  # a fit that failed shows the terms of another, if there is one
+    for response, (names, groups, found) in each.together.items():
+        k, df = len(names), found.nobs - found.rank
+        se = found.unit_se * np.sqrt(found.rss / df)
+        part = {"estimate": found.coef.T.ravel(), "se": se.T.ravel(), "df": df.repeat(k)}
+        yield response, groups.repeat(k), {"term": np.tile(objects(names), len(groups))} | part
+    for (response, group), fit in each.alone.items():
+        if not isinstance(fit, BetahatError):
+            own = Estimates.coefficients(*fit)
+            names = max(names, own.names, key=lambda found: (found != [""], len(found)))
+            part = {"estimate": own.values, "se": own.se, "df": own.df}
+            yield response, np.full(len(own.names), group), {"term": objects(own.names)} | part
+    blank = {"term": objects(names)} | dict.fromkeys(("estimate", "se", "df"), np.full(len(names), np.nan))
+    for response, group in failures(each):
+        yield response, np.full(len(names), group), blank
+
+
+def failures(each: Each) -> dict[tuple[int, int], str]:
+    return {key: str(found) for key, found in each.alone.items() if isinstance(found, BetahatError)}
+
+
+def statistics(each: Each) -> Columns:
+    """`reason` says why a fit failed, or why some of its statistics are NaN."""
+    parts: list[tuple[int, Any, Mapping[str, Any]]] = []
+    for (response, group), fit in each.alone.items():
+        if not isinstance(fit, BetahatError):
+            reason = " ".join(notes.absences(fit[0], Estimates.coefficients(*fit)))
+            row = glance(*fit, overall(*fit)) | {"reason": reason}
+            parts.append(
+                (
+                    response,
+                    [group],
+                    {name: objects([x]) if isinstance(x, str) else [x] for name, x in row.items()},
+                )
+            )
+    parts += [
+        (response, groups, _of_figures(found)) for response, (_, groups, found) in each.together.items()
+    ]
+    names = parts[0][2] if parts else _of_figures(Figures.of(np.empty((len(Figures._fields), 0))))
+    for (response, group), reason in failures(each).items():
+        row = dict.fromkeys(names, np.full(1, np.nan)) | {"vcov": objects([""]), "reason": objects([reason])}
+        parts.append((response, [group], row))
+    return _stacked(each, parts)
+
+
+def _of_figures(found: Figures) -> Columns:
+    from scipy.special import fdtrc
+
+    n, df, slopes = found.nobs, found.nobs - found.rank, found.rank - found.centred
+    ess = np.maximum(found.ess, 0) * (slopes > 0)
+    tss, norm = ess + found.rss, np.sqrt(found.rss)
+    f = ess / np.where(slopes > 0, slopes, np.nan) / (found.rss / df)
+    loglik = log_likelihood(n, norm, norm / np.sqrt(n), found.extra)
+    return {
+        **{
+            name: count.astype(np.int64)
+            for name, count in (("nobs", n), ("df_model", slopes), ("df_resid", df))
+        },
+        "sigma": norm / np.sqrt(df),
+        "rss": found.rss,
+        "r2": ess / tss,
+        "adj_r2": (ess * df - found.rss * slopes) / (tss * df),
+        "f": f,
+        "f_p": fdtrc(slopes, df, f),
+        "loglik": loglik,
+        "aic": 2 * (found.rank + 1) - 2 * loglik,
+        "bic": np.log(n) * (found.rank + 1) - 2 * loglik,
+        "digits": digits_within(found.error),
+        "vcov": np.full(len(n), "classical", object),
+        "reason": np.full(len(n), "", object),
+    }
+
+
+def _stacked(each: Each, parts: Sequence[tuple[int, Any, Mapping[str, Any]]]) -> Columns:
+    responses = np.concatenate([np.full(len(groups), response) for response, groups, _ in parts])
+    groups = np.concatenate([groups for _, groups, _ in parts])
+    order = np.argsort(responses * len(each.order) + np.argsort(each.order)[groups], kind="stable")
+    columns: Columns = {"response": objects(each.responses)[responses[order]]}
+    body = {name: np.concatenate([part[name] for _, _, part in parts])[order] for name in parts[0][2]}
+    for (name, field), levels in zip(each.by.items(), each.keys, strict=True):
+        while name in (*columns, *body, *_ADDED):  # a `by` column never hides a result
+            name += "_"
+        columns[name] = natural(levels, field)[groups[order]]
+    return columns | body
+
+
+_ADDED = ("statistic", "p", "low", "high")
+
+
+def natural(levels: NDArray[Any], field: Field) -> NDArray[Any]:
+    """Levels as values of the column's own kind."""
+    if field.kind == "boolean":
+        return np.asarray(levels == "True")
+    if field.kind == "date" and all(len(level) == len("2025-03-04") for level in levels):
+        return levels.astype("datetime64[D]")
+    return levels

@@ -1,0 +1,189 @@
+"""A recipe as JSON: the formula as expanded trees, so that no later change to the parser can change a
+saved model.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any, cast, get_args
+
+from betahat.formula.functions import MATHS
+from betahat.formula.tree import (
+    Call,
+    Column,
+    Constant,
+    Expression,
+    Formula,
+    Operation,
+    Setting,
+    Term,
+    Variable,
+)
+from betahat.matrix.evaluate import ARITHMETIC, LOGIC
+from betahat.matrix.freeze import learns
+from betahat.matrix.layout import MOST_COLUMNS, basis_width
+from betahat.matrix.recipe import Recipe
+from betahat.sources import Field, Kind, spell
+from betahat.storage.values import Value, plain
+
+_DEEPEST = 120
+_INNER = ("I", "center", "scale", "mean", *MATHS)
+_OUTERMOST = ("poly", "ns", "bs", "C")
+_HIGHEST_DEGREE = 1000
+
+
+def write_recipe(recipe: Recipe) -> dict[str, Any]:
+    formula = recipe.formula
+
+    def variable(own: Variable) -> dict[str, Any]:
+        return {"label": own.label, "tree": _write_tree(own.expression, recipe)}
+
+    return {
+        "text": formula.text,
+        "response": variable(formula.responses[0]),
+        "intercept": formula.intercept,
+        "terms": [list(map(variable, term)) for term in formula.terms],
+        "offsets": list(map(variable, formula.offsets)),
+        "effects": [list(map(variable, term)) for term in formula.effects],
+        "numbers": [_write_field(*item) for item in recipe.numbers.items()],
+        "labels": [_write_field(*item) for item in recipe.labels.items()],
+        "weights": recipe.weights,
+        "counts": recipe.counts,
+    }
+
+
+def _write_field(name: str, field: Field) -> dict[str, Any]:
+    return {
+        "name": name,
+        "kind": field.kind,
+        "float32": field.float32,
+        "duration": field.duration,
+        "order": field.order,
+    }
+
+
+def _write_tree(node: Expression, recipe: Recipe) -> dict[str, Any]:
+    if isinstance(node, Column):
+        return {"column": node.name}
+    if isinstance(node, Constant):
+        return {"text": node.value} if isinstance(node.value, str) else {"number": plain(node.value)}
+    if isinstance(node, Operation):
+        return {
+            "operator": node.operator,
+            "operands": [_write_tree(operand, recipe) for operand in node.operands],
+        }
+    settings = {name: spell(value) if name == "ref" else value for name, value in node.settings}
+    tree = {"function": node.function, "argument": _write_tree(node.argument, recipe), "settings": settings}
+    return tree | {"frozen": plain(recipe.frozen[node])} if learns(node) else tree
+
+
+class _Reader:
+    """Builds only trees that the parser could have, on columns of the right kinds."""
+
+    def __init__(self, record: Value) -> None:
+        self.numbers = dict(map(_read_field, record["numbers"].list_()))
+        self.labels = dict(map(_read_field, record["labels"].list_()))
+        self.frozen: dict[Call, tuple[float, ...]] = {}
+        self.variables: dict[str, Variable] = {}
+        record["numbers"].require(all(field.kind != "text" for field in self.numbers.values()))
+
+    def term(self, record: Value, role: str) -> Term:
+        term = tuple(self.variable(item, role) for item in record.list_(*range(1, 101)))
+        record.require(len(set(term)) == len(term))
+        return term
+
+    def variable(self, record: Value, role: str) -> Variable:
+        variable = Variable(record["label"].text(), self.tree(record["tree"], role, 0))
+        record.require(role != "term" or self.variables.setdefault(variable.label, variable) == variable)
+        return variable
+
+    def tree(self, record: Value, role: str, depth: int) -> Expression:
+        """The role is "term", "effect", "labels" or "number"."""
+        record.require(depth < _DEEPEST, "is nested too deeply")
+        fields = dict(record.items())
+        if "column" in fields:
+            known = {"term": self.numbers.keys() | self.labels.keys(), "number": self.numbers}.get(
+                role, self.labels
+            )
+            return Column(fields["column"].text(known))
+        if "number" in fields:
+            return Constant(fields["number"].number())
+        if "operator" in fields:
+            return self.operation(record, depth + 1)
+        function = record["function"].text(_INNER + {"term": _OUTERMOST, "effect": ("C",)}.get(role, ()))
+        coded = function == "C" or (function == "I" and role in ("effect", "labels"))
+        argument = self.tree(record["argument"], "labels" if coded else "number", depth + 1)
+        call = Call(function, argument, _read_settings(function, record["settings"]))
+        if learns(call):
+            self.frozen[call] = _read_facts(call, record["frozen"])
+        return call
+
+    def operation(self, record: Value, depth: int) -> Operation:
+        operator = record["operator"].text([*ARITHMETIC, *LOGIC])
+        operands = record["operands"].list_(2, 1 if operator == "-" else 2)
+        texts = ["text" in dict(operand.items()) for operand in operands]
+        record.require(not any(texts) or (operator in ("==", "!=") and not all(texts)))
+        role = "labels" if any(texts) else "number"
+        pairs = zip(operands, texts, strict=True)
+        return Operation(
+            operator,
+            tuple(Constant(o["text"].text()) if text else self.tree(o, role, depth) for o, text in pairs),
+        )
+
+
+def _read_field(record: Value) -> tuple[str, Field]:
+    kind, order = (
+        cast(Kind, record["kind"].text(get_args(Kind))),
+        record["order"].texts() if record["order"] else None,
+    )
+    return record["name"].text(), Field(kind, record["float32"].flag(), order, record["duration"].flag())
+
+
+def _read_settings(function: str, record: Value) -> tuple[tuple[str, Setting], ...]:
+    names = {name for name, _ in record.items()}
+    allowed = {
+        "poly": [{"degree", "raw"}],
+        "ns": [{"df"}, {"knots"}],
+        "bs": [{"degree", "df"}, {"degree", "knots"}],
+        "C": [{"contrast"}, {"contrast", "ref"}],
+    }
+    record.require(names in allowed.get(function, [set()]))
+    readers = {
+        "degree": lambda value: value.whole(1, _HIGHEST_DEGREE),
+        "df": lambda value: value.whole(1, MOST_COLUMNS),
+        "raw": Value.flag,
+        "knots": lambda value: tuple(value.array((-1,)).tolist()),
+        "contrast": lambda value: value.text(("treatment", "sum")),
+        "ref": Value.text,
+    }
+    return tuple((name, readers[name](record[name])) for name in sorted(names))
+
+
+def _read_facts(call: Call, record: Value) -> tuple[float, ...]:
+    spline, degree = call.function in ("ns", "bs"), dict(call.settings).get("degree", 1)
+    assert isinstance(degree, int)
+    length = basis_width(call) - degree + 2 if spline else 3 + 2 * degree if call.function == "poly" else 2
+    record.require(length >= 2)
+    facts: list[float] = record.array((length,)).tolist()
+    record.require(
+        not spline
+        or (all(a <= b for a, b in pairwise(facts)) and facts[0] < facts[1] and facts[-2] < facts[-1])
+    )
+    return tuple(facts)
+
+
+def read_recipe(record: Value) -> Recipe:
+    reader = _Reader(record)
+    record["terms"].require(len(record["terms"].list_()) <= MOST_COLUMNS)
+    formula = Formula(
+        record["text"].text(),
+        (reader.variable(record["response"], "number"),),
+        record["intercept"].flag(),
+        tuple(reader.term(term, "term") for term in record["terms"].list_()),
+        tuple(reader.variable(offset, "number") for offset in record["offsets"].list_()),
+        tuple(reader.term(term, "effect") for term in record["effects"].list_()),
+    )
+    weights, counts = (
+        record[name].text(reader.numbers) if record[name] else None for name in ("weights", "counts")
+    )
+    return Recipe(formula, reader.numbers, reader.labels, weights, counts, reader.frozen)

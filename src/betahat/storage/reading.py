@@ -1,0 +1,240 @@
+"""A model from its JSON document. The file is untrusted: every part is checked, and none is executed."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from typing import Any, cast
+
+import numpy as np
+
+from betahat.core.block import CONSTANT
+from betahat.core.solve import Solution
+from betahat.core.summary import Summary
+from betahat.errors import BetahatError, DataError, RequestError
+from betahat.formula.tree import Term
+from betahat.inference import notes
+from betahat.inference.absorbed import AbsorbedModel, Effect
+from betahat.inference.covariance import Covariance
+from betahat.inference.estimates import Estimates
+from betahat.inference.glance import glance
+from betahat.inference.model import Model
+from betahat.inference.options import HAC, Cluster, ClusterKind, Vcov, checked_vcov
+from betahat.inference.sandwich import KnownDf
+from betahat.inference.wald import overall
+from betahat.matrix.columns import Design
+from betahat.matrix.layout import Layout
+from betahat.matrix.tally import Tally
+from betahat.sources.labels import objects
+from betahat.storage.formulas import read_recipe
+from betahat.storage.values import DamagedError, Value
+from betahat.storage.writing import FORMAT, VERSION, checksum
+
+_NO_ROWS = "a loaded model has none"
+_WIDEST = 2100  # exponents of two
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Model, Covariance]:
+    if not isinstance(path, str | os.PathLike):
+        raise RequestError(f"Give the path of a saved model, not a value of type {type(path).__name__}.")
+    name = os.fspath(path)
+    try:
+        with open(os.path.expanduser(name), "rb") as file:
+            start = file.read(4096)  # so that a large file of data is refused unread
+            text = start + file.read() if b"{" in start[:64] else start
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot read {name!r}: {getattr(error, 'strerror', None) or error}.") from None
+    return parse(text, name)
+
+
+def parse(text: bytes, name: str) -> tuple[Model, Covariance]:
+    try:
+        document = json.loads(text, parse_int=float)
+    except (ValueError, RecursionError):
+        raise DataError(
+            f"{name!r} is not a saved betahat model, or is cut short: it is not valid JSON."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise DataError(f"{name!r} is not a saved betahat model. Make one with fit.save or --save.")
+    if isinstance(version := document.get("version"), float) and version > VERSION:
+        raise DataError(
+            f"{name!r} has format version {version:g}, and this betahat reads up to {VERSION}. "
+            "Upgrade betahat."
+        )
+    try:
+        record = Value(document)
+        record["version"].whole(VERSION, VERSION)
+        record["sha256"].require(
+            record["sha256"].text() == checksum(record["model"].content), "does not match the contents"
+        )
+        with np.errstate(all="raise", under="ignore"):
+            return _usable(record["model"])
+    except (DamagedError, BetahatError) as error:
+        raise DataError(
+            f"The model in {name!r} is damaged: {str(error).rstrip('.')}. Save it again from the data."
+        ) from None
+    except (ArithmeticError, ValueError, RecursionError):
+        raise DataError(
+            f"The model in {name!r} is damaged: its numbers do not fit together. Save it again from the data."
+        ) from None
+
+
+def _usable(record: Value) -> tuple[Model, Covariance]:
+    """A model whose statistics can all be computed."""
+    model = _model(record)
+    record["rows"].require(model.df_resid >= 0 and model.df_model >= 0 and model.tss > 0)
+    covariance = _covariance(record["covariance"], model)
+    glance(model, covariance, overall(model, covariance))
+    coefficients = Estimates.coefficients(model, covariance)
+    coefficients.columns(0.95)
+    list(notes.absences(model, coefficients))
+    return model, covariance
+
+
+def _model(record: Value) -> Model:
+    layout = Layout(read_recipe(record["formula"]))
+    tally = _tally(record["rows"], layout)
+    design = Design(layout, tally.levels)
+    record["columns"].require(list(record["columns"].texts()) == design.names, "does not match the formula")
+    k, terms, absorbed = design.width, layout.recipe.formula.effects, record["absorbed"]
+    absorbed.require(bool(absorbed) == bool(terms))
+    parts = (
+        design,
+        _summary(
+            record["summary"], None if terms else layout, [CONSTANT, *range(k + 1)] if terms else layout.keys
+        ),
+        tally,
+        _solution(record["solution"], k),
+        record["digits"].number(0, 16),
+        _NO_ROWS,
+        record["known_sigma"].number(math.ulp(0)) if record["known_sigma"] else None,
+        record["remarks"].texts(),
+    )
+    if not terms:
+        return Model(*parts)
+    effects: list[Effect] = []
+    for term, own in zip(terms, absorbed["effects"].list_(len(terms)), strict=True):
+        effects.append(_effect(own, term, effects[0] if effects else None))
+    return AbsorbedModel(
+        *parts,
+        undemeaned=_summary(absorbed["summary"], layout, layout.keys),
+        effects=effects,
+        effects_rank=absorbed["rank"].whole(1),
+        precision=absorbed["precision"].array((k + 1,), 0),
+        floor=absorbed["floor"].number(0),
+        witness=absorbed["witness"].array((k,)),
+    )
+
+
+def _tally(record: Value, layout: Layout) -> Tally:
+    levels = {
+        factor.label: frozenset(record["levels"][factor.label].texts()) for factor in layout.recipe.factors
+    }
+    record["levels"].require(all(levels.values()))
+    return Tally(
+        record["used"].whole(1),
+        record["nobs"].whole(1),
+        {
+            reason.text(): count.whole()
+            for reason, count in (item.list_(2) for item in record["dropped"].list_())
+        },
+        record["log_weight"].number(),
+        record["ranges"].array((len(layout.recipe.numbers), 2), finite=False),
+        levels,
+    )
+
+
+def _summary(record: Value, layout: Layout | None, dense: Sequence[Hashable]) -> Summary:
+    """Its keys are the `dense` ones, and then cells of the layout's factors."""
+    listed = record["keys"].list_()
+    written = json.loads(json.dumps(dense))
+    record["keys"].require(
+        [key.content for key in listed[: len(dense)]] == written, "does not match the formula"
+    )
+    keys = (*dense, *(_cell(key, layout) for key in listed[len(dense) :]))
+    size = len(keys)
+    gram, origin = record["gram"].array((2, size, size), -1e250, 1e250), record["origin"].array((size,))
+    record.require(len(set(keys)) == size and gram[0, 0, 0] > 0 and (gram[0].diagonal() >= 0).all())
+    record["origin"].require(not origin[0] and not origin[len(dense) :].any())
+    return Summary(keys, gram, origin, record["exponent"].array((size,), -_WIDEST, _WIDEST).astype(np.int64))
+
+
+def _cell(record: Value, layout: Layout | None) -> Hashable:
+    record.require(layout is not None)
+    assert layout is not None
+    term, product, cell = record.list_(3)
+    laid = layout.terms[term.whole(0, len(layout.terms) - 1)]
+    record.require(0 < len(laid.factors) == len(cell.texts()))
+    return term.whole(), product.whole(0, len(laid.products) - 1), cell.texts()
+
+
+def _solution(record: Value, k: int) -> Solution:
+    kept = np.array([item.flag() for item in record["kept"].list_(k)], bool)
+    rank, (numerator, halvings) = int(kept.sum()), record["rss"].list_(2)
+    numerator.require(numerator.text().isdecimal())
+    return Solution(
+        kept,
+        record["beta"].array((2, k)),
+        record["root"].array((2, rank, k)),
+        Fraction(int(numerator.text()), 1 << halvings.whole(0, 4 * _WIDEST)),
+        record["effects"].array((rank,)),
+        record["dependences"].array((k - rank, k)),
+        record["norms"].array((k + 1,), 0),
+        record["spreads"].array((k + 1,), 0),
+        record["amplification"].array((rank,), 0),
+        record["bulk"].number(0),
+        record["error"].array((k,), 0),
+    )
+
+
+def _vcov(record: Value) -> Vcov:
+    if (kind := record["kind"].text()).startswith("CR"):
+        return Cluster(*record["clusters"].texts(), kind=cast(ClusterKind, kind))
+    if kind == "HAC":
+        return HAC(
+            record["lags"].whole() if record["lags"] else None,
+            record["time"].text() if record["time"] else None,
+        )
+    return checked_vcov(kind)
+
+
+def _covariance(record: Value, model: Model) -> Covariance:
+    rank, df, known = model.solution.rank, record["df"].number(0, finite=False), None
+    record["df"].require(not math.isnan(df))
+    scale = record["scale"].number(0, finite=False)
+    record["scale"].require(scale == model.sigma or (math.isnan(scale) and math.isnan(model.sigma)))
+    if record["satterthwaite"]:
+        dfs = record["satterthwaite"].array((model.design.width + 1,), 0, 1e300, finite=False)
+        known = KnownDf.of(model, dfs[:-1], float(dfs[-1]))
+    return Covariance(
+        _vcov(record),
+        record["description"].text(),
+        scale,
+        int(df) if df.is_integer() else df,
+        record["meat"].array((rank, rank), -1e100, 1e100) if record["meat"] else None,
+        record["blind"].array((-1, rank), -2, 2) if record["blind"] else None,
+        record["blind_reason"].text(),
+        record["flat_reason"].text(),
+        known,
+    )
+
+
+def _effect(record: Value, term: Term, first: Effect | None) -> Effect:
+    names: Any = record["levels"].content
+    record["levels"].require(
+        isinstance(names, list)
+        and names
+        and all(isinstance(name, list) and list(map(type, name)) == [str] * len(term) for name in names)
+    )
+    size, links = len(names), None
+    if first is not None:
+        sizes = (len(first.values), size)
+        sides = zip(record["links"].list_(2), sizes, strict=True)
+        left, right = (side.array((own,), -1, max(sizes) - 1).astype(np.int32) for side, own in sides)
+        links = left, right
+    keys = tuple(map(objects, zip(*names, strict=True)))
+    values = record["values"].array((size,), -1.7e308, 1.7e308, finite=False)
+    return Effect(term, keys, values, record["signature"].array((size,)), links)

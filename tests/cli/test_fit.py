@@ -1,0 +1,153 @@
+"""`betahat fit` and `betahat predict`."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from support.samples import PENGUINS, panel
+
+import betahat as bh
+from betahat import cli
+
+FORMULA = "body_mass_g ~ flipper_length_mm + species"
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["betahat", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        sys.stdout.flush()
+        return (stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+def test_the_summary_goes_to_standard_output(run):
+    assert run("fit", PENGUINS, FORMULA) == (0, f"{bh.ols(FORMULA, PENGUINS)}\n", "")
+
+
+def test_standard_input_in_a_process_of_its_own():
+    with open(PENGUINS, "rb") as file:
+        done = subprocess.run(
+            [sys.executable, "-m", "betahat", "fit", "-", FORMULA, "--vcov", "HC3"],
+            stdin=file,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+    assert done.stdout == f"{bh.ols(FORMULA, PENGUINS, vcov='HC3')}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--weights w --counts c", {"weights": "w", "counts": "c"}),
+        ("--vcov hc2", {"vcov": "HC2"}),
+        ("--cluster firm --cluster year", {"vcov": bh.Cluster("firm", "year")}),
+        ("--cluster firm --vcov CR2", {"vcov": bh.Cluster("firm", kind="CR2")}),
+        ("--vcov HAC", {"vcov": bh.HAC()}),
+        ("--lags 1 --time year", {"vcov": bh.HAC(1, "year")}),
+        ("--sigma 2", {"sigma": 2}),
+    ],
+)
+def test_json_has_every_digit(run, flags, options):
+    panel().to_csv("rows.csv", index=False)
+    record, fit = (
+        json.loads(run("fit", "rows.csv", "y ~ x", "--json", *flags.split())[1]),
+        bh.ols("y ~ x", panel(), **options),
+    )
+    assert record == {
+        "coefficients": fit.tidy().to_dict("records"),
+        "model": fit.glance().to_dict("records")[0],
+        "notes": [],
+    }
+
+
+def test_json_has_null_for_nan(run):
+    record = json.loads(
+        run("fit", PENGUINS, "body_mass_g ~ year + I(2 * year)", "--json", "--check")[1],
+        parse_constant=pytest.fail,
+    )
+    assert record["coefficients"][2]["estimate"] is None
+    assert "aliased" in record["notes"][0]
+    assert record["checks"][0]["check"] == "breusch_pagan"
+
+
+def test_by_gives_one_fit_per_group(run):
+    record = json.loads(run("fit", PENGUINS, "body_mass_g ~ year", "--by", "species", "--json")[1])
+    assert [(row["species"], row["nobs"]) for row in record["models"]] == [
+        ("Adelie", 151),
+        ("Chinstrap", 68),
+        ("Gentoo", 123),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((PENGUINS, "body_mass_g ~ speceis"), "Did you mean"),
+        (("absent.csv", FORMULA), "absent.csv"),
+        ((PENGUINS, FORMULA, "--vcov", "HC3", "--cluster", "year"), "one kind of standard error"),
+        ((PENGUINS, FORMULA, "--vcov", "CR2"), "one kind of standard error"),
+        ((PENGUINS, FORMULA, "--by", "sex", "--save", "m.json"), "--save is for a single fit"),
+        ((PENGUINS, FORMULA, "--level", "95"), "between 0 and 1"),
+        ((PENGUINS, FORMULA, "--save", "absent/m.json"), "Cannot write"),
+        ((PENGUINS, FORMULA, "--save", "m", "--report", "./m"), "same file"),
+        ((PENGUINS, FORMULA, "--wieghts", "w"), "--weights"),
+    ],
+)
+def test_bad_input_exits_with_2_and_no_traceback(run, arguments, words):
+    code, out, error = run("fit", *arguments)
+    assert (code, out) == (2, "")
+    assert words in error
+    assert "Traceback" not in error
+
+
+def test_predictions_from_a_saved_model(run, force_block_rows):
+    run("fit", PENGUINS, FORMULA, "--save", "m.json")
+    force_block_rows(100)
+    rows = list(
+        csv.DictReader(
+            io.StringIO(run("predict", "m.json", PENGUINS, "--interval", "prediction", "--id", "year")[1])
+        )
+    )
+    expected = bh.load("m.json").predict(PENGUINS, "prediction").fill_nan(None)
+    assert [float(row["high"]) if row["high"] else None for row in rows] == expected["high"].to_list()
+    assert rows[0]["year"] == "2007"
+
+
+def test_text_cannot_become_a_spreadsheet_formula(run):
+    texts = ["=1+1", "+A1", "-A1", "@SUM(A1)", "plain"]
+    panel(5).assign(**{"=name": texts}).to_csv("rows.csv", index=False)
+    run("fit", "rows.csv", "y ~ x", "--save", "m.json")
+    assert run("predict", "m.json", "rows.csv", "--id", "=name", "--output", "out.csv")[0] == 0
+    with open("out.csv") as file:
+        assert [row[0] for row in csv.reader(file)] == [
+            "'=name",
+            "'=1+1",
+            "'+A1",
+            "'-A1",
+            "'@SUM(A1)",
+            "plain",
+        ]
+
+
+def test_an_output_never_overwrites_an_input(run, tmp_path):
+    panel().to_csv("rows.csv", index=False)
+    run("fit", "rows.csv", "y ~ x", "--save", "m.json")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments in (
+        ("fit", "*.csv", "y ~ x", "--save", "rows.csv"),
+        ("fit", "rows.csv", "y ~ x", "--report", "./rows.csv"),
+        ("predict", "m.json", "rows.csv", "--output", "rows.csv"),
+        ("predict", "m.json", "rows.csv", "--output", "m.json"),
+    ):
+        assert "is an input" in run(*arguments)[2]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

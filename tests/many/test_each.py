@@ -1,0 +1,139 @@
+"""Each of many fits is what `ols` gives on its own rows."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import exact
+from support.compare import assert_close
+from support.samples import PENGUINS, panel
+
+import betahat as bh
+
+pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
+
+
+def assert_same_tables(fits, chosen, alone):
+    for ours, theirs in (
+        (fits.tidy(0.9).query(chosen), alone.tidy(0.9)),
+        (fits.glance().query(chosen), alone.glance()),
+    ):
+        for name in theirs.columns.drop("digits", errors="ignore"):
+            if theirs[name].dtype.kind in "if":
+                assert_close(
+                    ours[name], theirs[name], 1e-11, floor=1e-3 * (name not in ("p", "f_p")), what=name
+                )
+            else:
+                assert list(ours[name]) == list(theirs[name])
+
+
+@pytest.mark.parametrize(
+    "right", ["x + z", "0 + x", "x * log(z) + g", "0 + g + x", "poly(x, 2)", "1", "x + offset(z)", "x | year"]
+)
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"counts": "c"}, {"vcov": "HC1"}])
+def test_groups_and_responses_equal_separate_fits(right, options):
+    data = panel(400).assign(v=lambda d: (d["y"] * d["w"]).mask(d["z"] > 4.5), u=lambda d: d["y"] ** 2)
+    data.loc[(data["h"] == "u") & (data["g"] == "a"), "g"] = "b"  # one group lacks the reference level
+    fits = bh.ols_each(f"y + v + u ~ {right}", data, by="h", **options)
+    assert list(fits) == [(response, level) for response in "yvu" for level in "uv"]
+    for response, level in fits:
+        alone = bh.ols(f"{response} ~ {right}", data[data["h"] == level], **options)
+        assert_same_tables(fits, f"response == '{response}' and h == '{level}'", alone)
+        assert str(fits[response, level]) == str(alone)
+
+
+def test_many_responses_without_groups():
+    data = panel(60)
+    data = data.join(pd.DataFrame({f"r{j}": data["y"] + j * np.cos(data["z"] * j) for j in range(60)}))
+    data.loc[5, ["r7", "r30"]] = np.nan
+    fits = bh.ols_each(" + ".join(f"r{j}" for j in range(60)) + " ~ ns(x, df=3) + g", data)
+    for name in ("r0", "r7", "r30", "r59"):
+        assert_same_tables(fits, f"response == '{name}'", bh.ols(f"{name} ~ ns(x, df=3) + g", data))
+    assert fits["r7"].nobs == 59
+
+
+@pytest.mark.parametrize("shift", [0, 1.7e9, 1e12])
+@pytest.mark.parametrize("scale", [1, 1e-170, 1e140])
+def test_hard_columns_keep_their_digits(shift, scale):
+    data = panel(90).assign(x=lambda d: (d["x"] * 30 + shift) * scale)
+    fits = bh.ols_each("y ~ x + z", data, by="g")
+    for (level, rows), digits in zip(data.groupby("g"), fits.glance()["digits"], strict=True):
+        truth, ours = (
+            exact.ols(exact.design(rows["x"], rows["z"]), rows["y"]),
+            fits.tidy().query(f"g == '{level}'"),
+        )
+        assert 12.5 < digits <= exact.correct_digits(ours["estimate"], truth.coef)
+        assert exact.correct_digits(ours["se"], truth.se) > 13
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        ({"y": 1.0}, "constant"),
+        ({"x": np.nan}, "no usable rows"),
+        ({"z": 0.0}, "log(z) is infinite"),
+        ({"w": -1.0}, "negative"),
+    ],
+)
+def test_a_group_that_cannot_be_fitted_gets_nan_and_its_reason(spoil, words):
+    data = panel()
+    for name, value in spoil.items():
+        data.loc[data["g"] == "b", name] = value
+    with pytest.warns(bh.BetahatWarning, match="1 of 3 fits failed"):
+        fits = bh.ols_each("y ~ x + log(z)", data, by="g", weights="w")
+    assert words in fits.failed["b"] == fits.glance()["reason"][1]
+    assert list(fits) == ["a", "c"]
+    assert "b" not in fits
+    assert fits.tidy()["estimate"].isna().tolist() == [False] * 3 + [True] * 3 + [False] * 3
+    assert words in str(fits)
+    with pytest.raises(bh.DataError):
+        fits["b"]
+
+
+def test_every_group_may_fail():
+    fits = bh.ols_each("y ~ x", panel(5), by="z")
+    assert (len(fits), len(fits.failed), len(fits.glance())) == (0, 5, 5)
+
+
+def test_keys_are_the_columns_own_values():
+    days = [datetime.date(2025, 1, 1 + j % 2) for j in range(300)]
+    data = pl.DataFrame(panel().to_dict("list")).with_columns(day=pl.Series(days), big=pl.col("x") > 2)
+    fits = bh.ols_each("y ~ z", data, by=["day", "big"])
+    assert next(iter(fits)) == (days[0], False)
+    assert fits.glance().select("day", "big").rows() == list(fits)
+    assert fits[pd.Timestamp(days[1]), np.True_].nobs == data.filter(day=days[1], big=True).height
+    assert bh.ols_each("y ~ z", data, by="year")[2003.0].nobs == data.filter(year=2003).height
+    with pytest.raises(KeyError, match="Did you mean 'Gentoo'"):
+        bh.ols_each("body_mass_g ~ year", PENGUINS, by="species")["gentoo"]
+
+
+def test_rows_without_a_group_are_counted():
+    fits = bh.ols_each("body_mass_g ~ year", PENGUINS, by=["species", "sex"])
+    assert fits.notes == ["11 rows with a gap in species or sex went into no fit."]
+    assert fits.glance()["nobs"].sum() == 333
+
+
+def test_a_fit_keeps_its_rows_their_index_and_other_columns():
+    data = panel().set_index(np.arange(300)[::-1])
+    fit, alone = bh.ols_each("y ~ x", data, by="g")["b"], bh.ols("y ~ x", data[data["g"] == "b"])
+    assert fit.residuals.equals(alone.residuals)
+    assert fit.with_vcov(bh.Cluster("firm")).se == alone.with_vcov(bh.Cluster("firm")).se
+
+
+def test_data_changed_afterwards_is_refused():
+    data = {name: column.to_numpy().copy() for name, column in panel().items()}
+    fits = bh.ols_each("y ~ x", data, by="g")
+    data["y"] *= 2
+    with pytest.raises(bh.DataError, match="changed"):
+        fits["a"]
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HC3"])
+def test_a_pickle_keeps_the_tables_and_not_the_rows(vcov):
+    fits = bh.ols_each("y ~ x", panel(20_000), by="g", vcov=vcov)
+    stored = pickle.dumps(fits)
+    assert len(stored) < 30_000
+    assert pickle.loads(stored).tidy().equals(fits.tidy())

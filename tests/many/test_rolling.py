@@ -1,0 +1,136 @@
+"""Each window equals a fresh fit of its rows."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.compare import assert_close
+from support.samples import panel
+
+import betahat as bh
+from betahat.core import many
+
+pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
+
+
+def assert_fresh(table, row, formula, rows, **options):
+    fit, found = bh.ols(formula, rows, **options), table.loc[row]
+    assert_close([found[f"coef_{name}"] for name in fit.coef], fit.coef, 1e-12, what=f"coef at {row}")
+    assert_close([found[f"se_{name}"] for name in fit.se], fit.se, 1e-12, what=f"se at {row}")
+    assert_close(
+        found[["nobs", "sigma", "r2", "fitted"]], [fit.nobs, fit.sigma, fit.r2, fit.fitted[row]], 1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + z", "y ~ 0 + x", "y ~ x * log(z) + x^3", "y ~ x + offset(z)", "y ~ 0 + h + x"]
+)
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_windows_of_rows(formula, weights, monkeypatch):
+    monkeypatch.setattr(many, "_TASK_WINDOWS", 1)
+    data = panel(130)
+    table = bh.rolling(formula, data, window=20, weights=weights)
+    assert table.iloc[:19].drop(columns="nobs").isna().all(axis=None)
+    for row in range(19, 130):
+        assert_fresh(table, row, formula, data.iloc[row - 19 : row + 1], weights=weights)
+
+
+@pytest.mark.parametrize("columns", [["y"], ["x"], ["x", "z"], ["x", "y", "z"]])
+def test_an_outlier_is_fitted_while_it_is_there_and_leaves_no_trace(columns):
+    data = panel(50)
+    data.loc[17, columns] = 1e12
+    table = bh.rolling("y ~ x + z", data, window=12)
+    for row in range(11, 50):
+        assert_fresh(table, row, "y ~ x + z", data.iloc[row - 11 : row + 1])
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1), (1e12, 1), (0, 1e150), (0, 1e-170)])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_columns_far_from_one(shift, scale, column):
+    data = panel(40).assign(**{column: lambda d: (30 * d[column] + shift) * scale})
+    table = bh.rolling("y ~ x + z", data, window=12)
+    for row in range(11, 40):
+        assert_fresh(table, row, "y ~ x + z", data.iloc[row - 11 : row + 1])
+
+
+@pytest.mark.parametrize("window", [15, "expanding", "10d", "240h", datetime.timedelta(days=10)])
+def test_groups_in_shuffled_order_with_gaps(window):
+    data = panel(150)
+    hours = (
+        np.random.default_rng(0).permutation(1200)[:150]
+        // (1 if window == 15 else 24)
+        * (1 if window == 15 else 24)
+    )
+    data["t"] = pd.Timestamp("2025-01-01 07:13") + pd.to_timedelta(hours, "h")
+    data.loc[::11, "x"] = data.loc[3, "t"] = data.loc[4, "h"] = None
+    data.index = data.index[::-1] * 2
+    table = bh.rolling("y ~ x", data, window=window, time="t", by="h", min_rows=6)
+    assert table.index.equals(data.index)
+    for row, own in data.iterrows():
+        past = data[(data["h"] == own["h"]) & (data["t"] <= own["t"])].sort_values("t")
+        if window != "expanding":
+            past = past.tail(15) if window == 15 else past[past["t"] > own["t"] - pd.Timedelta(days=10)]
+        if own.isna().any() or past["x"].count() < 6:
+            assert table.loc[row].drop("nobs").isna().all()
+        else:
+            assert_fresh(table, row, "y ~ x", past)
+
+
+def test_no_window_sees_a_later_row():
+    data = panel(80)
+    changed = data.assign(x=data["x"].mask(data.index >= 50, 1e9), y=data["y"].mask(data.index >= 50, -7))
+    first, second = (bh.rolling("y ~ x", rows, window=10).head(50) for rows in (data, changed))
+    assert first.equals(second)
+
+
+def test_a_coefficient_that_is_aliased_in_a_window_is_nan_there():
+    data = panel(40).assign(late=lambda d: (d.index >= 20) * 1.0)
+    table = bh.rolling("y ~ x + late", data, window=10)
+    assert table["coef_late"].notna().tolist() == [20 <= row < 29 for row in range(40)]
+    for row in (15, 25, 35):
+        assert_fresh(table, row, "y ~ x + late", data.iloc[row - 9 : row + 1])
+
+
+def test_without_its_reference_level_a_factor_has_no_coefficients():
+    data = panel(40).assign(g=["a", "b", "c"] * 5 + ["b", "c"] * 12 + ["b"])
+    last, fresh = bh.rolling("y ~ x + g", data, window=10).iloc[-1], bh.ols("y ~ x + g", data.tail(10))
+    assert last[["coef_Intercept", "coef_g[T.b]", "coef_g[T.c]"]].isna().all()
+    assert_close(
+        last[["coef_x", "se_x", "fitted"]], [fresh.coef["x"], fresh.se["x"], fresh.fitted[39]], 1e-12
+    )
+
+
+def test_a_stale_response_is_an_exact_fit():
+    last = bh.rolling("y ~ x", panel(30).assign(y=lambda d: d["y"].mask(d.index > 15, 0.1)), window=10).iloc[
+        -1
+    ]
+    assert last[["coef_Intercept", "coef_x", "se_x", "sigma"]].tolist() == [0.1, 0, 0, 0]
+    assert np.isnan(last["r2"])
+
+
+def test_forgetting_by_on_a_panel_is_warned_of():
+    with pytest.warns(bh.BetahatWarning, match="share a value of year"):
+        bh.rolling("y ~ x", panel(), window=10, time="year")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ scale(x)", {}, "later ones"),
+        ("y ~ I(x - mean(x))", {}, "later ones"),
+        ("y ~ x | firm", {}, "fixed effects"),
+        ("y + z ~ x", {}, "one response"),
+        ("y ~ x", {"window": "90d"}, "dates or times"),
+        ("y ~ x", {"window": "90d", "time": "year"}, "dates or times"),
+        ("y ~ x", {"window": "3mo"}, "window must be"),
+        ("y ~ x", {"window": 0}, "window must be"),
+        ("y ~ x + z", {"window": 2}, "cannot determine 3"),
+        ("y ~ x", {"window": 5, "min_rows": 6}, "min_rows"),
+        ("y ~ x", {"time": "g"}, "no order in time"),
+        ("y ~ x", {"by": "frim"}, "Did you mean 'firm'"),
+    ],
+)
+def test_refusals(formula, options, words):
+    with pytest.raises(bh.BetahatError, match=words):
+        bh.rolling(formula, panel(), **options)

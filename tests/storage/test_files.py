@@ -1,0 +1,142 @@
+"""Saved models: the same bits back, no rows, and a clear error for anything else."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support.compare import assert_close
+from support.fuzzing import MODELS, mutated_model, resealed, try_model
+from support.samples import PENGUINS, panel
+
+import betahat as bh
+
+pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
+
+DATA = pl.DataFrame(panel().to_dict("list"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(("formula", "options"), MODELS)
+def test_a_loaded_model_is_the_same_bit_for_bit(formula, options, path):
+    fit = bh.ols(formula, DATA, **options)
+    fit.save(path)
+    loaded, new = bh.load(path), pl.DataFrame(panel(seed=1).to_dict("list"))
+    assert str(loaded) == str(fit)
+    assert np.array_equal(loaded.cov, fit.cov, equal_nan=True)
+    interval = None if "|" in formula or "CR2" in str(options) else "prediction"
+    for ask in (
+        lambda f: f.tidy(),
+        lambda f: f.glance(),
+        lambda f: f.vif(),
+        lambda f: f.predict(new, interval),
+    ):
+        assert ask(loaded).equals(ask(fit))
+    if "CR2" not in str(options):
+        hypothesis = f"2 * `{list(fit.coef)[1]}` = 1"
+        assert loaded.test(hypothesis) == fit.test(hypothesis)
+        assert loaded.anova(1).equals(fit.anova(1))
+    if "|" in formula:
+        assert loaded.fixed_effects().equals(fit.fixed_effects())
+    loaded.save(again := path.with_name("again.json"))
+    assert again.read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["plain", "absorbed"])
+def test_version_1_files_open_for_good(name):
+    """The answers are R's, from lm and predict on the penguins."""
+    fit = bh.load(Path(__file__).parent / f"version-1-{name}.json")
+    new = {"flipper_length_mm": 200, "bill_length_mm": 45, "species": "Gentoo"}
+    assert_close(
+        [fit.coef["flipper_length_mm"], fit.sigma, fit.predict(new)["fitted"][0]],
+        [27.5310771597721, 339.520412240021, 4457.51069514635],
+        1e-12,
+    )
+
+
+@pytest.mark.parametrize("vcov", ["HC3", bh.Cluster("firm", kind="CR2")])
+def test_the_file_does_not_grow_with_the_rows(vcov, path):
+    bh.ols("y ~ x + g", panel(20_000), vcov=vcov).save(path)
+    assert path.stat().st_size < 6000
+
+
+def test_a_level_of_dropped_rows_alone_is_not_saved(path):
+    data = panel().assign(
+        g=lambda d: d["g"].mask(d.index == 0, "secret"), x=lambda d: d["x"].mask(d.index == 0)
+    )
+    bh.ols("y ~ x + g", data).save(path)
+    assert "secret" not in path.read_text()
+
+
+@pytest.mark.parametrize("ask", [lambda f: f.residuals, lambda f: f.check(), lambda f: f.with_vcov("HC1")])
+def test_what_needs_the_rows_says_so(ask, path):
+    bh.ols("y ~ x", DATA).save(path)
+    with pytest.raises(bh.RequestError, match="needs the rows of the data, and a loaded model has none"):
+        ask(bh.load(path))
+
+
+def test_cr2_refuses_degrees_of_freedom_that_it_did_not_save(path):
+    bh.ols("y ~ x + z", DATA, vcov=bh.Cluster("firm", kind="CR2")).save(path)
+    with pytest.raises(bh.RequestError, match="need the rows"):
+        bh.load(path).test("x = z")
+
+
+def test_a_failed_write_leaves_the_old_file_whole(path, monkeypatch):
+    path.write_text("old")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(bh.RequestError, match="No space left"):
+        bh.ols("y ~ x", DATA).save(path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    (data := tmp_path / "data.csv").write_bytes(Path(PENGUINS).read_bytes())
+    (link := tmp_path / "link.json").symlink_to(data)
+    fit = bh.ols("body_mass_g ~ year", data)
+    for write in (fit.save, fit.update(PENGUINS).save, lambda target: fit.predict_to(target, PENGUINS)):
+        with pytest.raises(bh.RequestError, match="is an input"):
+            write(link)
+    assert data.read_bytes() == Path(PENGUINS).read_bytes()
+
+
+def test_a_reformatted_file_still_loads(path):
+    (fit := bh.ols("y ~ x", DATA)).save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()), indent=3, sort_keys=True), encoding="utf-8-sig")
+    assert bh.load(path).se == fit.se
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "not valid JSON"),
+        (lambda text: "[" * 100_000 + "{", "not valid JSON"),
+        (lambda text: '{"a": 1}', "not a saved betahat model"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade betahat"),
+        (lambda text: text.replace('"nobs": 300', '"nobs": 301'), "sha256 does not match"),
+        (lambda text: resealed(text.replace('"log"', '"__import__"')), "function is not valid"),
+        (lambda text: resealed(text.replace('"column": "z"', '"column": "q"')), "column is not valid"),
+        (lambda text: resealed(text.replace('"nobs": 300', '"nobs": 1')), "damaged"),
+    ],
+)
+def test_a_damaged_hostile_or_newer_file_gets_a_clear_error(spoil, words, path):
+    bh.ols("y ~ x + log(z)", DATA).save(path)
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(bh.DataError, match=words):
+        bh.load(path)
+
+
+def test_mutated_files_give_a_model_or_a_betahat_error():
+    rng = np.random.default_rng(0)
+    outcomes = [try_model(mutated_model(rng)) for _ in range(400)]
+    assert 0 < sum(outcomes) < len(outcomes)

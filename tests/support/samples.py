@@ -1,0 +1,23 @@
+"""Seeded data for the tests, and where the examples are."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+PENGUINS = str(Path(__file__).parents[2] / "examples" / "penguins.csv")
+
+
+def panel(rows=300, seed=0):
+    """Numbers, weights, counts, two factors and two larger groupings, with errors of unequal variance."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(2, 1, rows), rng.uniform(1, 5, rows)
+    firm, year = rng.integers(0, max(rows // 12, 2), rows), rng.integers(2000, 2008, rows)
+    g = rng.choice(["a", "b", "c"], rows)
+    y = 1 + 2 * x - z + (g == "b") + np.sin(firm) + (year % 3) + rng.normal(size=rows) * z / 2
+    others = {
+        "h": rng.choice(["u", "v"], rows),
+        "w": rng.uniform(0.5, 2, rows),
+        "c": rng.integers(1, 4, rows),
+    }
+    return pd.DataFrame({"y": y, "x": x, "z": z, "g": g, "firm": firm, "year": year, **others})
