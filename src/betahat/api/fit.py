@@ -376,6 +376,7 @@ class Fit(Displayed):
     update = keeping.update
     __maketables_coef_table__ = property(tables.maketables_coefficients)
     __maketables_depvar__ = property(tables.maketables_response)
+    __maketables_fixef_string__ = property(tables.maketables_effects)
     __maketables_stat__ = tables.maketables_statistic
 
     def __reduce__(self) -> tuple[type[Fit], tuple[Model, Covariance, Flavour]]:

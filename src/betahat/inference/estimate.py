@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from betahat.core.accuracy import Refinement, settle_digits
 from betahat.core.arrays import Floats
 from betahat.core.solve import Problem, Solution, solve
