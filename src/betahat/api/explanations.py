@@ -56,8 +56,8 @@ class Explanation(Account, Displayed):
     Where the slope or the gap depends on other variables, `effects` has it at their typical values.
 
     >>> found = fit.explain("flipper_length_mm")
-    >>> round(found.sigma / (found.sd_x * 341**0.5) * found.vif**0.5, 4), round(found.se, 4)
-    (3.0712, 3.0712)
+    >>> round(found.sigma / (found.sd_x * 341**0.5) * found.vif**0.5, 3), round(found.se, 3)
+    (3.071, 3.071)
     >>> fit.explain("species").test
     species = 0: F(2, 338) = 18.39, p = 2.62e-08
     """

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from betahat.caching import cached_property
 from betahat.core.accuracy import settle_digits
-from betahat.core.arrays import Floats
-from betahat.core.doubled import rounded, square_root
-from betahat.core.solve import Problem, Solution, solve
+from betahat.core.arrays import Doubled, Floats, Indices
+from betahat.core.doubled import Sparse, doubled, rounded, square_root
+from betahat.core.solve import Problem, Solution, column_norms, solve
 from betahat.core.summary import Summary
 from betahat.errors import DataError, FormulaError, counted
 from betahat.explain.published import ROUNDING, Published
@@ -22,6 +23,7 @@ from betahat.formula import columns_of, label, parse
 from betahat.formula.tree import Call, Column, Expression, Formula, Operation
 from betahat.inference.estimate import Totals, checked_design
 from betahat.inference.model import Model
+from betahat.matrix.columns import Design
 from betahat.matrix.layout import Layout
 from betahat.matrix.recipe import Recipe
 from betahat.matrix.tally import Tally
@@ -61,12 +63,10 @@ class _Lines:
     def mean(self, line: Line) -> Fraction:
         return Fraction(sum(w if name is None else w * self.published.mean(name) for name, w in line.items()))
 
-    def covariance(self, first: Line, second: Line) -> Fraction:
-        left, right = ([(a, w) for a, w in line.items() if a is not None] for line in (first, second))
-        return Fraction(sum(u * v * self.published.covariance(a, b) for a, u in left for b, v in right))
-
     def sd(self, line: Line) -> float:
-        return square_root(max(self.covariance(line, line), Fraction(0)))
+        parts = [(name, weight) for name, weight in line.items() if name is not None]
+        variance = sum(u * v * self.published.covariance(a, b) for a, u in parts for b, v in parts)
+        return square_root(Fraction(max(variance, 0)))
 
     def bulk(self, line: Line) -> float:
         """What the standard deviation would be if nothing in the line cancelled."""
@@ -132,29 +132,38 @@ def _parsed(text: str, published: Published) -> Formula:
     return formula
 
 
-class _Columns(NamedTuple):
-    summary: Summary
-    bulk: Floats  # of each column and the response, as a length
+def _covariances(published: Published, columns: list[Line], exponent: Indices) -> Doubled:
+    """Of the columns over 2**exponent. The published matrix is scaled too, so that nothing overflows."""
+    own = np.frexp(np.sqrt(published.matrix.diagonal()))[1]
+    entries = []
+    for i, line in enumerate(columns):
+        for name, weight in line.items():
+            if name is not None and published.covariance(name, name):
+                j = published.places[name]
+                value = weight * Fraction(published.units[j]) * Fraction(2) ** int(own[j] - exponent[i])
+                entries.append((i, j, float(value), float(value - Fraction(float(value)))))
+    table = np.ascontiguousarray(np.array(entries).reshape(-1, 4).T)
+    weights = Sparse(len(columns), table[0].astype(np.int64), table[1].astype(np.int64), table[2:])
+    return weights.around(doubled(np.ldexp(published.matrix, -own - own[:, None])))
 
 
-def _summarised(lines: _Lines, columns: list[Line], keys: tuple[object, ...]) -> _Columns:
+def _summarised(lines: _Lines, columns: list[Line], keys: tuple[Hashable, ...]) -> Summary:
     """With each column's mean as its origin, the Gram matrix is n and (n - 1) times the covariances."""
-    n = lines.published.n
-    everything: list[Line] = [{None: Fraction(1)}, *columns]
-    origin = np.array([0.0, *(rounded(lines.mean(line)) for line in columns)])
-    bulk = np.array([lines.bulk(line) for line in columns])
-    sizes = np.append(1, np.where(bulk > 0, bulk, np.abs(origin[1:])))
+    n, means = lines.published.n, [lines.mean(line) for line in columns]
+    origin = np.array([0.0, *map(rounded, means)])
+    sizes = [
+        1.0,
+        *(lines.bulk(line) or abs(rounded(mean)) for line, mean in zip(columns, means, strict=True)),
+    ]
     if not np.isfinite([*origin, *sizes]).all():
         raise DataError("A column of the model is beyond what float64 can hold. Rescale it.")
     exponent = np.frexp(sizes)[1].astype(np.int64)
-    drift = [lines.mean(line) - Fraction(start) for line, start in zip(everything, origin, strict=True)]
-    gram = np.zeros((2, len(everything), len(everything)))
-    for i, first in enumerate(everything):
-        for j, second in enumerate(everything[: i + 1]):
-            value = (n - 1) * lines.covariance(first, second) + n * drift[i] * drift[j]
-            value /= Fraction(2) ** int(exponent[i] + exponent[j])
-            gram[:, i, j] = gram[:, j, i] = float(value), float(value - Fraction(float(value)))
-    return _Columns(Summary(keys, gram, origin, exponent), bulk * np.sqrt(n - 1))
+    drift = np.ldexp([1.0, *(float(mean - Fraction(float(mean))) for mean in means)], -exponent)
+    covariances = _covariances(lines.published, [{}, *columns], exponent)
+    gram = Sparse.diagonal(np.full(len(keys), n - 1.0)).times(
+        covariances, doubled(n * np.outer(drift, drift))
+    )
+    return Summary(keys, gram, origin, exponent)
 
 
 def moment_model(text: str, published: Published) -> MomentModel:
@@ -165,36 +174,31 @@ def moment_model(text: str, published: Published) -> MomentModel:
     columns.append(_sum((1, lines.of(formula.responses[0].expression)), *offsets))
     numbers = {name: Field("number") for variable in variables for name in columns_of(variable.expression)}
     layout = Layout(Recipe(formula, numbers, {}, frozen=lines.frozen))
-    summary, bulk = _summarised(lines, columns, tuple(layout.keys))
     ranges = np.full((len(numbers), 2), [np.inf, -np.inf])  # empty: no value is known to lie inside
     tally = Tally(published.n, published.n, {}, 0.0, ranges, {})
-    design = checked_design(layout, Totals(summary, tally))
-    bulk = np.append([0.0] * design.intercept, bulk)
+    totals = Totals(_summarised(lines, columns, tuple(layout.keys)), tally)
+    design = checked_design(layout, totals)
+    bulk = np.array([*[0.0] * design.intercept, *map(lines.bulk, columns)]) * (published.n - 1) ** 0.5
+    return _solved(design, totals, bulk)
 
-    # An error in the Gram matrix leaves its square root of a column that is truly dependent.
+
+def _solved(design: Design, totals: Totals, bulk: Floats) -> MomentModel:
+    """An error in the Gram matrix leaves its square root of a column that is truly dependent."""
+    summary, tally = totals
     problem = design.problem(summary.keys)
-    norms = np.maximum(solve(summary, problem).norms, np.finfo(float).tiny)
-    problem = replace(problem, precision=problem.precision + ROUNDING**0.5 * bulk / norms)
-    solution = solve(summary, problem)
+    norms = np.maximum(column_norms(summary, problem.coding), np.finfo(float).tiny)
+    precision = problem.precision + ROUNDING**0.5 * bulk / norms
+    solution = solve(summary, replace(problem, precision=precision))
     floor = float(ROUNDING**0.5 * (bulk[:-1] @ np.abs(solution.beta[0]) + bulk[-1]))
-    if solution.rank + (solution.residual_norm > floor) > published.n:
+    if solution.rank + (solution.residual_norm > floor and not solution.exact) > tally.nobs:
         raise DataError(
-            f"No {counted(published.n, 'row')} have such covariances: so many unrelated variables take more "
+            f"No {counted(tally.nobs, 'row')} have such covariances: so many unrelated variables take more "
             "rows. Check n."
         )
     solution, digits = _settled(solution, bulk, design.intercept)
     rows = "a fit from moments has none"
     return MomentModel(
-        design,
-        summary,
-        tally,
-        solution,
-        digits,
-        rows,
-        None,
-        (_REMARK,),
-        precision=problem.precision,
-        floor=floor,
+        design, summary, tally, solution, digits, rows, remarks=(_REMARK,), precision=precision, floor=floor
     )
 
 

@@ -46,13 +46,14 @@ def _kind_of_r2(model: Model) -> str:
 def _right_angle(model: Model, found: Triangle) -> str:
     if model.exact:
         return "The fit is exact: the columns reach the response itself, and the triangle is flat."
+    cosine = "below 1e-15" if found.orthogonality < 1e-15 else number(found.orthogonality, 1)
     follows = (
         "So they sum to zero, they are uncorrelated with the fitted values, and"
         if model.centred
         else "No constant is among the columns, so they need not sum to zero, but"
     )
     return (
-        f"The residuals are at right angles to every column (the largest cosine is "
-        f"{number(found.orthogonality, 1)}): these are the normal equations. {follows} "
+        f"The residuals are at right angles to every column (the largest cosine is {cosine}): "
+        f"these are the normal equations. {follows} "
         "Pythagoras gives TSS = ESS + RSS."
     )

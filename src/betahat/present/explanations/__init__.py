@@ -28,7 +28,7 @@ def explanation_page(story: Story) -> Page:
     if story.effects:
         parts += effects_parts(story, story.effects, response)
     if story.reading.order or story.subject.whole:
-        holds = story.others or story.model.absorbed
+        holds = story.reading.held or story.model.absorbed
         caution = (
             f"Holding fixed is not intervening: it {_COMPARES}" if holds else f"A regression {_COMPARES}"
         )

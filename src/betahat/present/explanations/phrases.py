@@ -27,10 +27,8 @@ def percent(share: float) -> str:
     >>> percent(0.708), percent(0.0123), percent(0.99996)
     ('71%', '1.2%', '99.996%')
     """
-    near_all = 0.99 < share < 1
-    return (
-        number(100 * share, min(2 - math.floor(math.log10(100 - 100 * share)), 13) if near_all else 2) + "%"
-    )
+    figures = min(-math.floor(math.log10(1 - share)), 13) if 0.99 < share < 1 else 2
+    return number(100 * share, figures) + "%"
 
 
 def p_is(p: float) -> str:
