@@ -14,14 +14,18 @@ inline std::vector<Size> factorise(const Size* keys, Size count, std::int32_t* c
   Size lowest = count ? keys[0] : 0, highest = lowest;
   for (Size r = 0; r < count; r++) lowest = std::min(lowest, keys[r]), highest = std::max(highest, keys[r]);
   std::uint64_t span = std::uint64_t(highest) - std::uint64_t(lowest);
-  auto admit = [&](std::int32_t& slot, Size key) {
-    if (slot < 0) slot = std::int32_t(distinct.size()), distinct.push_back(key);
-    return slot;
-  };
   if (span < std::uint64_t(8 * count + 64)) {  // close together: the key is its own address
     std::vector<std::int32_t> table(span + 1, -1);
-    for (Size r = 0; r < count; r++)
-      codes[r] = admit(table[std::min(std::uint64_t(keys[r]) - std::uint64_t(lowest), span)], keys[r]);
+    distinct.resize(std::min(Size(span) + 1, count) + 1);
+    std::int32_t found = 0;
+    for (Size r = 0; r < count; r++) {  // without a branch, since whether a key is new cannot be foreseen
+      Size key = keys[r];
+      std::int32_t &slot = table[std::min(std::uint64_t(key) - std::uint64_t(lowest), span)], is_new = slot >> 31;
+      distinct[found] = key;
+      codes[r] = slot += is_new & (found + 1);
+      found -= is_new;
+    }
+    distinct.resize(found);
     return distinct;
   }
   int bits = 10;
@@ -34,7 +38,9 @@ inline std::vector<Size> factorise(const Size* keys, Size count, std::int32_t* c
   };
   for (Size r = 0; r < count; r++) {
     Size key = keys[r];
-    codes[r] = admit(find(key), key);
+    std::int32_t& slot = find(key);
+    if (slot < 0) slot = std::int32_t(distinct.size()), distinct.push_back(key);
+    codes[r] = slot;
     if (4 * distinct.size() <= table.size()) continue;
     table.assign(std::size_t(1) << ++bits, -1);
     for (std::size_t code = 0; code < distinct.size(); code++) find(distinct[code]) = std::int32_t(code);
@@ -42,19 +48,33 @@ inline std::vector<Size> factorise(const Size* keys, Size count, std::int32_t* c
   return distinct;
 }
 
-// A matrix with a row per code, in any layout.
+// A matrix in any layout.
 struct Table {
-  double* data;
+  const double* data;
   Size rows, width, row_step, column_step;
-  double& at(Size r, Size j) const { return data[r * row_step + j * column_step]; }
 };
 
-// Pairs each row of `values` with the row of `groups` that its code names, if it names one.
-template <class Visit>
-void each_pair(const std::int32_t* codes, Table values, Table groups, Visit visit) {
-  for (Size r = 0; r < values.rows; r++)
-    if (Size code = codes[r]; 0 <= code && code < groups.rows)
-      for (Size j = 0; j < values.width; j++) visit(values.at(r, j), groups.at(code, j));
+// Adds each row of `values` to the row of `sums` that its code names, if it names one.
+// With many groups each is a cache miss, so it is asked for well ahead.
+inline void sum_by(Factor groups, Table values, double* __restrict sums) {
+  constexpr Size AHEAD = 32;
+  auto add = [&](auto width) {
+    for (Size r = 0; r < values.rows; r++) {
+      if (width > 1 && r + AHEAD < values.rows) {
+        const double* later = sums + std::max(groups.codes[r + AHEAD], 0) * width;
+        __builtin_prefetch(later, 1), __builtin_prefetch(later + width - 1, 1);
+      }
+      if (std::uint64_t code = groups.codes[r]; code < std::uint64_t(groups.cells))
+        for (Size j = 0; j < width; j++) sums[code * width + j] += values.data[r * values.row_step + j * values.column_step];
+    }
+  };
+  switch (values.width) {  // a known width unrolls
+    case 1: return add(std::integral_constant<Size, 1>());
+    case 2: return add(std::integral_constant<Size, 2>());
+    case 3: return add(std::integral_constant<Size, 3>());
+    case 4: return add(std::integral_constant<Size, 4>());
+    default: return add(values.width);
+  }
 }
 
 }  // namespace betahat

@@ -43,48 +43,53 @@ void store(const Tile& tile, const double* from, double* to) {
     if (tile.holes[h] < tile.count) to[tile.first + tile.holes[h]] = NAN;
 }
 
-// Adds weight * q[0] * q[j] to each row's group. `chunk` holds the q[j] of CHUNK rows.
+// The sums of row r's group, or null where it has none.
+INLINE double* sums_of(const Tile& tile, const Sinks& sinks, Size r, Size width) {
+  if (r >= tile.count) return nullptr;
+  Size group = sinks.groups.codes[tile.first + r];
+  return 0 <= group && group < sinks.groups.cells ? sinks.scores + group * width : nullptr;
+}
+
+// Adds weight * q[0] * q[j] to each row's group. `chunk` holds the q[j] of CHUNK rows; dropped rows have zeros.
 INLINE void add_scores(const Tile& tile, const Sinks& sinks, Size start, const double* first, const double* chunk, Size width) {
-  for (Size r = start; r < least(start + CHUNK, tile.count); r++) {
-    Size group = sinks.groups.codes[tile.first + r];
-    if (!tile.kept(r) || group < 0 || group >= sinks.groups.cells) continue;
-    double factor = tile.rows.weight < 0 ? first[r] : first[r] * tile.input(tile.rows.weight)[r];
-    double* sums = sinks.scores + group * width;
+  const double* weight = tile.rows.weight < 0 ? nullptr : tile.input(tile.rows.weight);
+  for (Size r = start; r < start + CHUNK; r++) {
+    if (const double* later = sums_of(tile, sinks, r + CHUNK, width))
+      __builtin_prefetch(later, 1), __builtin_prefetch(later + width - 1, 1);
+    double *sums = sums_of(tile, sinks, r, width), factor = weight ? first[r] * weight[r] : first[r];
+    if (!sums) continue;
     const double* q = chunk + r - start;
-    Size j = 0;
-    for (; j + LANES <= width; j += LANES) {
-      Vec across;
-      UNROLLED for (int l = 0; l < LANES; l++) across[l] = q[(j + l) * CHUNK];
-      at(sums + j) = fused(across, spread(factor), at(sums + j));
-    }
-    for (; j < width; j++) sums[j] = fused(q[j * CHUNK], factor, sums[j]);
+    _Pragma("GCC unroll 4") for (Size j = 0; j < width; j++) sums[j] = fused(q[j * CHUNK], factor, sums[j]);
   }
 }
 
 template <bool Exact>
 void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
-  const Size others = coefficients.rows - sinks.stored, size = tile.rows.size;
+  const Size stored = sinks.stored, others = coefficients.rows - stored, size = tile.rows.size;
+  const bool scores = sinks.scores;
   Buffer<double> values(2 * sinks.stored * PITCH), squares(ROWS), chunk(others * CHUNK);
   while (tile.next()) {
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {
       std::memset(&squares[start], 0, 8 * CHUNK);
       for (Size j = 0; j < coefficients.rows; j++) {
-        for (Size i = j; i < tile.rows.n_inputs; i += coefficients.rows)
-          for (Size r = start; r < start + CHUNK; r += 8) __builtin_prefetch(tile.upcoming(i) + 8 * r, 0, 2);
+        for (Size i = j; i < tile.rows.n_inputs; i += coefficients.rows) {
+          const char* ahead = tile.upcoming(i) + 8 * start;
+          UNROLLED for (Size line = 0; line < 8 * CHUNK; line += 64) __builtin_prefetch(ahead + line, 0, 2);
+        }
         Wide q[VECTORS];
         combine_chunk<Exact>(tile, coefficients, j, start, q);
-        UNROLLED for (int v = 0; v < VECTORS; v++) {
-          Size r = start + v * LANES;
-          if (j < sinks.stored) at(&values[2 * j * PITCH + r]) = q[v].hi, at(&values[(2 * j + 1) * PITCH + r]) = q[v].lo;
-          else if (sinks.scores) at(&chunk[(j - sinks.stored) * CHUNK + v * LANES]) = q[v].hi;
-          else at(&squares[r]) = fused(q[v].hi, q[v].hi, at(&squares[r]));
-        }
+        double* to = j < stored ? &values[2 * j * PITCH + start] : scores ? &chunk[(j - stored) * CHUNK] : nullptr;
+        if (to)
+          UNROLLED for (int v = 0; v < VECTORS; v++) at(to + v * LANES) = q[v].hi;
+        else
+          UNROLLED for (int v = 0; v < VECTORS; v++) at(&squares[start + v * LANES]) += q[v].hi * q[v].hi;
+        if (Exact && j < stored) UNROLLED for (int v = 0; v < VECTORS; v++) at(to + PITCH + v * LANES) = q[v].lo;
       }
       if (sinks.scores) add_scores(tile, sinks, start, values.data, chunk.data, others);
     }
     for (Size j = 0; j < sinks.stored; j++) {
       if (sinks.values) store(tile, &values[2 * j * PITCH], sinks.values + j * size);
-      if (sinks.lows) store(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * size);
+      if (Exact && sinks.lows) store(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * size);
     }
     if (sinks.squares) store(tile, squares.data, sinks.squares);
   }

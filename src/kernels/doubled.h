@@ -49,10 +49,29 @@ INLINE Vec lower(Vec a, Vec b) { return a < b ? a : b; }
 INLINE Vec higher(Vec a, Vec b) { return a > b ? a : b; }
 #endif
 
+// Holds a value in a register of its own, in program order. Left to itself, a compiler reorders the inner
+// loop until AVX2's sixteen registers run out, which halves its speed.
+INLINE Vec pinned(Vec v) {
+#if LANES == 4 && defined(__FMA__)
+  asm("" : "+x"(v));
+#endif
+  return v;
+}
+
 INLINE double total(Vec v) {
   UNROLLED for (int half = LANES / 2; half; half /= 2)
     UNROLLED for (int l = 0; l < half; l++) v[l] += v[l + half];
   return v[0];
+}
+
+INLINE void totals(Vec a, Vec b, double& of_a, double& of_b) {
+#if LANES == 4 && defined(__FMA__)
+  Vec pairs = _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
+  __m128d both = _mm256_castpd256_pd128(pairs) + _mm256_extractf128_pd(pairs, 1);
+  of_a = both[0], of_b = both[1];
+#else
+  of_a = total(a), of_b = total(b);
+#endif
 }
 
 // The unevaluated sum hi + lo. Each operation errs by about 2^-105 of its operands.

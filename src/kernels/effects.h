@@ -10,37 +10,45 @@
 
 namespace betahat {
 
-// Rows by the first effect's level, as cells: rows alike in every effect are merged into one.
+// Rows by the first effect's level, as cells.
 struct Arrangement {
-  Size n_others = 0, levels = 0;     // the other effects' levels are numbered in one run
-  std::vector<Size> starts;          // of each group's cells
-  std::vector<std::int32_t> others;  // n_others per cell
-  std::vector<double> weights;
+  Size n_others = 0, levels = 0;  // the other effects' levels are numbered in one run
+  std::vector<Size> starts;       // of each group's cells
+  std::int32_t* others;           // n_others per cell, in room for every row that the caller gives
+  std::vector<double> weights;    // empty where all are one
 
   // `effects` has a code for every row, negative in the first where the row is left out.
-  Arrangement(const std::vector<Factor>& effects, Size rows, const double* row_weights)
-      : n_others(effects.size() - 1), starts(effects[0].cells + 2) {
+  Arrangement(const std::vector<Factor>& effects, Size rows, const double* row_weights, std::int32_t* room)
+      : n_others(effects.size() - 1), starts(effects[0].cells + 2), others(room) {
+    constexpr Size AHEAD = 16;
     const std::int32_t* group = effects[0].codes;
     for (Size r = 0; r < rows; r++)
       if (group[r] >= 0) starts[group[r] + 2]++;
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    others.resize(starts.back() * n_others), weights.resize(starts.back(), 1);
+    if (row_weights) weights.resize(starts.back());
     std::vector<std::int32_t> bases;
     for (Size e = 1; e <= n_others; e++) bases.push_back(std::int32_t(levels)), levels += effects[e].cells;
-    for (Size r = 0; r < rows; r++) {
+    Size* next = starts.data() + 1;
+    for (Size r = 0, n = n_others; r < rows; r++) {
+      if (r + 2 * AHEAD < rows) {
+        __builtin_prefetch(next + std::max(group[r + 2 * AHEAD], 0), 1);
+        Size soon = next[std::max(group[r + AHEAD], 0)];
+        __builtin_prefetch(room + soon * n, 1);
+        if (row_weights) __builtin_prefetch(weights.data() + soon, 1);
+      }
       if (group[r] < 0) continue;
-      Size cell = starts[group[r] + 1]++;
-      for (Size e = 0; e < n_others; e++) others[cell * n_others + e] = bases[e] + effects[e + 1].codes[r];
+      Size cell = next[group[r]]++;
+      for (Size e = 0; e < n; e++) room[cell * n + e] = bases[e] + effects[e + 1].codes[r];
       if (row_weights) weights[cell] = row_weights[r];
     }
     starts.pop_back();
-    merge_alike();
   }
 
-  Cells view() const { return {starts.data(), others.data(), weights.data(), n_others}; }
+  Cells view() const { return {starts.data(), others, weights.empty() ? nullptr : weights.data(), n_others}; }
 
- private:
+  // Rows alike in every effect become one cell. Most of a poorly connected panel's rows do.
   void merge_alike() {
+    weights.resize(starts.back(), 1);
     std::vector<Size> latest(levels, -1);  // the last cell with each level of the second effect
     Size kept = 0;
     for (Size g = 0, from = 0; g + 1 < Size(starts.size()); g++) {
@@ -70,11 +78,12 @@ inline void connect(Factor a, Factor b, Size rows, Size* labels) {
     while (parent[v] != v) v = parent[v] = parent[parent[v]];
     return v;
   };
-  Size groups = b.cells;
+  Size groups = b.cells, loose = a.cells;
   for (Size r = 0; r < rows; r++) {
     if (a.codes[r] < 0) continue;
     std::int32_t& held = anchor[a.codes[r]];
-    if (held < 0) held = b.codes[r];
+    if (held < 0) held = b.codes[r], loose--;
+    if (groups == 1 && !loose) break;
     if (groups == 1) continue;
     std::int32_t u = root(held), v = root(b.codes[r]);
     if (u != v) parent[std::max(u, v)] = std::min(u, v), groups--;
@@ -93,7 +102,7 @@ class Elimination {
     for (Size g = 0; g + 1 < Size(cells.starts.size()); g++) {
       star.clear();
       for (Size c = cells.starts[g]; c < cells.starts[g + 1]; c++)
-        star.push_back({cells.others[c * cells.n_others + effect], cells.weights[c]});
+        star.push_back({cells.others[c * cells.n_others + effect], cells.weights.empty() ? 1 : cells.weights[c]});
       replace_by_tree(star);
     }
     using Entry = std::pair<Size, std::int32_t>;

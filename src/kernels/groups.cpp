@@ -8,13 +8,7 @@ namespace {
 
 using Codes = Array<const std::int32_t>;
 using Coded = std::pair<Codes, Size>;
-template <class T>
-using Grid = nb::ndarray<T, nb::ndim<2>, nb::device::cpu>;
-
-template <class T>
-Table table(const Grid<T>& array) {
-  return {const_cast<double*>(array.data()), Size(array.shape(0)), Size(array.shape(1)), array.stride(0), array.stride(1)};
-}
+using Grid = nb::ndarray<const double, nb::ndim<2>, nb::device::cpu>;
 
 // Every code is in range, except that a row is left out by -1 in the first.
 std::vector<Factor> factors(const std::vector<Coded>& effects) {
@@ -23,12 +17,9 @@ std::vector<Factor> factors(const std::vector<Coded>& effects) {
   Size rows = effects[0].first.size();
   for (auto& [codes, cells] : effects) found.push_back({sized(codes, rows), cells});
   for (Factor effect : found) {
-    std::int32_t lowest = 0, highest = -1;
-    for (Size r = 0; r < rows; r++) {
-      std::int32_t code = effect.codes[r] & ~(found[0].codes[r] >> 31);
-      lowest = std::min(lowest, code), highest = std::max(highest, code);
-    }
-    require(lowest >= 0 && highest < effect.cells);
+    std::int32_t outside = 0, last = std::int32_t(effect.cells - 1);
+    for (Size r = 0; r < rows; r++) outside |= ((effect.codes[r] < 0) | (effect.codes[r] > last)) & (found[0].codes[r] >= 0);
+    require(!outside);
   }
   return found;
 }
@@ -43,13 +34,17 @@ void bind_codes(nb::module_& module) {
     }
     return nb::ndarray<nb::numpy, Size, nb::ndim<1>>(distinct->data(), {distinct->size()}, owner);
   });
-  module.def("sum_by", [](const Codes& codes, const Grid<const double>& values, const Grid<double>& sums) {
-    require(values.shape(1) == sums.shape(1));
-    each_pair(sized(codes, values.shape(0)), table(values), table(sums), [](double x, double& sum) { sum += x; });
+  module.def("recode", [](const Codes& codes, const Codes& table, const Array<std::int32_t>& out) {
+    std::int32_t* to = sized(out, codes.size());
+    for (Size r = 0, rows = codes.size(), size = table.size(); r < rows; r++) {
+      Size code = codes.data()[r];
+      to[r] = within(code, size) ? table.data()[code] : -1;
+    }
   }, Unlocked());
-  module.def("subtract_by", [](const Codes& codes, const Grid<double>& values, const Grid<const double>& parts) {
-    require(values.shape(1) == parts.shape(1));
-    each_pair(sized(codes, values.shape(0)), table(values), table(parts), [](double& x, double part) { x -= part; });
+  module.def("sum_by", [](const Codes& codes, const Grid& values, const Array<double, 2>& sums) {
+    require(values.shape(1) == sums.shape(1));
+    Table table{values.data(), Size(values.shape(0)), Size(values.shape(1)), values.stride(0), values.stride(1)};
+    sum_by({sized(codes, table.rows), Size(sums.shape(0))}, table, sums.data());
   }, Unlocked());
 }
 
@@ -63,11 +58,13 @@ void bind_groups(nb::module_& module) {
     connect(found[0], found[1], pair[0].first.size(), sized(labels, found[0].cells + found[1].cells));
   }, Unlocked());
   nb::class_<Arrangement>(module, "Arrangement")
-      .def("__init__", [](Arrangement* self, const std::vector<Coded>& effects, const Array<const double>& weights) {
+      .def("__init__", [](Arrangement* self, const std::vector<Coded>& effects, const Array<const double>& weights,
+                          const Array<std::int32_t>& room) {
         auto found = factors(effects);
         Size rows = effects[0].first.size();
-        new (self) Arrangement(found, rows, weights.size() ? sized(weights, rows) : nullptr);
+        new (self) Arrangement(found, rows, weights.size() ? sized(weights, rows) : nullptr, sized(room, rows * (found.size() - 1)));
       }, Unlocked())
+      .def("merge_alike", &Arrangement::merge_alike, Unlocked())
       .def("sweep", [](const Arrangement& cells, Size first, Size last, const Array<const double, 2>& x, Out own, Out out) {
         Size groups = cells.starts.size() - 1, size = cells.levels * PANEL;
         require(0 <= first && last <= groups);

@@ -32,6 +32,12 @@ struct Slot {
   Size factor, column, base;
 };
 
+// A fixed effect to take out: a row of `values` for each cell, with an entry for each dense column but the constant.
+struct Layer {
+  Factor factor;
+  const double* values;
+};
+
 // A block of rows. Its raw columns are the first `dense` products, then each slot's cells.
 struct Rows {
   Size size;
@@ -45,6 +51,8 @@ struct Rows {
   const Slot* slots;
   Size n_slots, width;  // width counts the raw columns
   Size weight;          // an input, or -1; zero drops the row
+  const Layer* layers;
+  Size n_layers;
 };
 
 // What a pass saw.
@@ -91,7 +99,7 @@ constexpr int PANEL = 4;
 struct Cells {
   const Size* starts;
   const std::int32_t* others;
-  const double* weights;
+  const double* weights;  // null where all are one
   Size n_others;
 };
 

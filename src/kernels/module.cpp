@@ -32,6 +32,8 @@ std::vector<std::pair<std::string, const Kernels*>> supported() {
 struct Block {
   std::vector<Strided> arrays;
   std::vector<std::pair<Array<const std::int32_t>, Size>> coded;
+  std::vector<std::pair<Array<const std::int32_t>, Array<const double, 2>>> effects;
+  std::vector<Layer> layers;
   std::vector<Input> inputs;
   std::vector<Factor> factors;
   std::vector<Size> operands;
@@ -41,8 +43,8 @@ struct Block {
 
   Block(Size size, std::vector<Strided> numbers, Size watched, decltype(coded) codes,
         const std::vector<std::pair<std::vector<Size>, Size>>& columns, Size dense,
-        const std::vector<std::pair<Size, Size>>& splits, Size weight)
-      : arrays(std::move(numbers)), coded(std::move(codes)) {
+        const std::vector<std::pair<Size, Size>>& splits, Size weight, decltype(effects) tables)
+      : arrays(std::move(numbers)), coded(std::move(codes)), effects(std::move(tables)) {
     Size n_inputs = arrays.size(), width = dense;
     for (auto& array : arrays) inputs.push_back({reinterpret_cast<const char*>(sized(array, size)), 8 * array.stride(0)});
     for (auto& [array, cells] : coded) factors.push_back({sized(array, size), cells});
@@ -56,9 +58,15 @@ struct Block {
       slots.push_back({factor, column, width});
       width += factors[factor].cells;
     }
+    for (auto& [array, table] : effects) {
+      Size cells = table.shape(0);
+      require(cells > 0);
+      layers.push_back({{sized(array, size), cells}, sized(table, cells * (dense - 1))});
+    }
     require(within(watched, n_inputs + 1) && within(weight + 1, n_inputs + 1) && within(dense - 1, products.size()));
     rows = {size, inputs.data(), n_inputs, watched, factors.data(), Size(factors.size()), operands.data(),
-            products.data(), Size(products.size()), dense, slots.data(), Size(slots.size()), width, weight};
+            products.data(), Size(products.size()), dense, slots.data(), Size(slots.size()), width, weight,
+            layers.data(), Size(layers.size())};
   }
 
   Census census(Array<bool>& keep, Array<Size>& dropped, Array<double, 2>& ranges) const {
@@ -126,7 +134,7 @@ void bind_rows(nb::module_& module) {
   nb::class_<Block>(module, "Rows")
       .def(nb::init<Size, std::vector<Strided>, Size, decltype(Block::coded),
                     const std::vector<std::pair<std::vector<Size>, Size>>&, Size,
-                    const std::vector<std::pair<Size, Size>>&, Size>())
+                    const std::vector<std::pair<Size, Size>>&, Size, decltype(Block::effects)>())
       .def("solve_runs", solve_runs)
       .def("summarise",
            [](const Block& block, Array<double> origin, Array<const double> scale, Array<double, 3> gram,

@@ -13,13 +13,13 @@ namespace {
 // Products of HEIGHT by 3 columns at a time: two registers each, and a few for the operands.
 constexpr int HEIGHT = LANES == 4 ? 2 : 3;
 constexpr Size GROUP = 6;   // a multiple of both sides
-constexpr Size STRIP = 48;  // columns that stay in the second-level cache while the others pass
+constexpr Size STRIP = 72;  // columns that stay in the second-level cache while the others pass
 
 class Summariser {
  public:
   Summariser(Tile& tile, Matrix gram)
       : tile(tile), rows(tile.rows), gram(gram), left(rows.n_products + GROUP), right(rows.n_products + GROUP),
-        weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH), across(rows.n_slots ? 2 * ROWS * rows.dense : 0) {
+        weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH), across(rows.n_slots ? 2 * ROWS * whole_vectors(rows.dense) : 0) {
     for (Size c = 0; c < rows.n_products + GROUP; c++) left[c] = right[c] = {ZEROS, ZEROS, 0};
   }
 
@@ -39,6 +39,7 @@ class Summariser {
   Buffer<Column> left, right;  // W Z and Z; both hold the weighted norm
   Buffer<double> weighted, across;
   Size calls = 0;
+  double patch_store[2 * GROUP * STRIP];  // one tile's sums for a group of columns by a strip
 
   void weigh(Size c, double weight_scale) {
     double *hi = &weighted[2 * c * PITCH], *lo = hi + PITCH;
@@ -53,28 +54,32 @@ class Summariser {
     left[c] = {hi, lo, right[c].norm};
   }
 
-  // Left columns [i, i + Height) times right columns [j, j + 3), or the lower triangle of that.
-  // Lows counts the sides that have low parts.
+  // Left columns [i, i + Height) times right columns [j, j + 3), or the lower triangle of that, into
+  // `patch`. Lows counts the sides that have low parts.
   template <int Height, bool Triangle, int Lows>
   __attribute__((noinline)) void multiply(Size i, Size j) {
     const Column *x = &left[i], *y = &right[j];
-    const char* ahead = tile.upcoming(calls++);
+    // Beside the arithmetic, fetch the next tile's inputs; and then the next group's columns.
+    const Size call = calls++, next = least(i - i % GROUP + GROUP + call % GROUP, rows.dense - 1);
+    const char* ahead = call < rows.n_inputs ? tile.upcoming(call) : reinterpret_cast<const char*>(left[next].hi);
     Vec sum[Height][3], lost[Height][3] = {};
+    double start[Height][3];
     UNROLLED for (int a = 0; a < Height; a++)
-      UNROLLED for (int b = 0; b < 3; b++) sum[a][b] = spread(4 * x[a].norm * y[b].norm);
+      UNROLLED for (int b = 0; b < 3; b++) sum[a][b] = spread(start[a][b] = 4 * x[a].norm * y[b].norm);
     for (Size r = 0, end = tile.padded; r < end; r += LANES) {
       __builtin_prefetch(ahead + 8 * r, 0, 2);
-      UNROLLED for (int a = 0; a < Height; a++) UNROLLED for (int b = 0; b < (Triangle ? a + 1 : 3); b++) {
-        Vec u = at(x[a].hi + r), v = at(y[b].hi + r), next = fused(u, v, sum[a][b]);
-        Vec rest = fused(u, v, sum[a][b] - next);
+      UNROLLED for (int b = 0; b < 3; b++) UNROLLED for (int a = Triangle ? b : 0; a < Height; a++) {
+        Vec u = at(x[a].hi + r), v = at(y[b].hi + r), rest = pinned(sum[a][b]);
+        sum[a][b] = pinned(fused(u, v, sum[a][b]));
+        rest = fused(u, v, rest - sum[a][b]);
         if (Lows > 0) rest = fused(at(x[a].lo + r), v, rest);
         if (Lows > 1) rest = fused(u, at(y[b].lo + r), rest);
-        lost[a][b] += rest, sum[a][b] = next;
+        lost[a][b] += rest;
       }
     }
-    UNROLLED for (int a = 0; a < Height; a++) UNROLLED for (int b = 0; b < (Triangle ? a + 1 : 3); b++)
-      if (i + a < rows.dense)
-        add(gram, i + a, j + b, {total(sum[a][b] - 4 * x[a].norm * y[b].norm), total(lost[a][b])});
+    double* hi = patch_store + i % GROUP * STRIP + j % STRIP;
+    UNROLLED for (int b = 0; b < 3; b++) UNROLLED for (int a = Triangle ? b : 0; a < Height; a++)
+      totals(sum[a][b] - start[a][b], lost[a][b], hi[a * STRIP + b], hi[(GROUP + a) * STRIP + b]);
   }
 
   template <int Height, bool Triangle = false>
@@ -89,38 +94,55 @@ class Summariser {
   }
 
   void add_dense() {
+    const Matrix patch{patch_store, patch_store + GROUP * STRIP, GROUP, STRIP};
     for (Size strip = 0; strip < rows.dense; strip += STRIP)
       for (Size i = strip; i < rows.dense; i += GROUP) {
-        for (Size a = i; a < i + GROUP; a += HEIGHT)
-          for (Size j = strip; j < least(i, strip + STRIP); j += 3) add_products<HEIGHT>(a, j);
-        if (i >= strip + STRIP) continue;
-        add_products<3, true>(i, i);
-        add_products<HEIGHT>(i + 3, i);
-        if (HEIGHT == 2) add_products<1>(i + 5, i);
-        add_products<3, true>(i + 3, i + 3);
+        Matrix target{gram.hi + strip, gram.lo + strip, gram.rows, gram.columns};
+        for (Size a = i; a < least(i + GROUP, rows.dense) && rows.dense > STRIP; a++)
+          for (Size j = a * gram.columns, end = j + least(a + 1 - strip, STRIP); j < end; j += 8)
+            __builtin_prefetch(target.hi + j, 1, 2), __builtin_prefetch(target.lo + j, 1, 2);
+        for (Size j = strip; j < least(i, strip + STRIP); j += 3)
+          for (Size a = i; a < i + GROUP; a += HEIGHT) add_products<HEIGHT>(a, j);
+        if (i < strip + STRIP) {
+          add_products<3, true>(i, i);
+          add_products<HEIGHT>(i + 3, i);
+          if (HEIGHT == 2) add_products<1>(i + 5, i);
+          add_products<3, true>(i + 3, i + 3);
+        }
+        for (Size a = i; a < least(i + GROUP, rows.dense); a++)
+          add_row(target, a, {1, 0}, patch, a - i, 0, least(a + 1 - strip, STRIP));
       }
   }
 
   // A factor's cell picks the row of the Gram matrix that a row of data is added to.
   void add_slots() {
-    Matrix dense{across.data, across.data + ROWS * rows.dense, ROWS, rows.dense};
-    for (Size c = 0; c < rows.dense; c++)
-      for (Size r = 0; r < tile.count; r++) put(dense, r, c, {right[c].hi[r], right[c].lo[r]});
-    for (Size r = 0; r < tile.count; r++) {
-      if (!tile.kept(r)) continue;
-      for (Size s = 0; s < rows.n_slots; s++) {
-        Slot slot = rows.slots[s];
-        Size i = slot.base + tile.codes(slot.factor)[r];
-        Scalar x{left[slot.column].hi[r], left[slot.column].lo[r]};
-        add_row(gram, i, x, dense, r, 0, rows.dense);
-        for (Size t = 0; t <= s; t++) {
-          Slot other = rows.slots[t];
-          Scalar y{right[other.column].hi[r], right[other.column].lo[r]};
-          add(gram, i, other.base + tile.codes(other.factor)[r], x * y);
-        }
+    // Zeros fill the dense columns out to whole vectors, where the matrix has room for them to land.
+    const Size padded = least(whole_vectors(rows.dense), gram.columns);
+    Matrix dense{across.data, across.data + ROWS * padded, ROWS, padded};
+    for (Size c = 0; c < padded; c++) {
+      const Column column = c < rows.dense ? right[c] : Column{ZEROS, ZEROS, 0};
+      for (Size r = 0; r < tile.count; r++) put(dense, r, c, {column.hi[r], column.lo[r]});
+    }
+    for (Size s = 0; s < rows.n_slots; s++) {
+      const Slot slot = rows.slots[s];
+      const Column x = left[slot.column];  // zero in dropped rows
+      const std::int32_t* cell = tile.codes(slot.factor);
+      const Matrix own{gram.hi + slot.base * gram.columns, gram.lo + slot.base * gram.columns, 0, gram.columns};
+      for (Size r = 0, end = tile.count; r < end; r++) add_row(own, cell[r], {x.hi[r], x.lo[r]}, dense, r, 0, padded);
+      for (Size t = 0; t <= s; t++) {
+        const Slot other = rows.slots[t];
+        const Column y = right[other.column];
+        const std::int32_t* across_cell = tile.codes(other.factor);
+        if (rows.weight < 0 && slot.column == 0 && other.column == 0)  // counts, which add exactly
+          for (Size r = 0, end = tile.count; r < end; r++) own.hi[cell[r] * own.columns + other.base + across_cell[r]] += x.hi[r] * y.hi[r];
+        else
+          for (Size r = 0, end = tile.count; r < end; r++)
+            add(own, cell[r], other.base + across_cell[r], Scalar{x.hi[r], x.lo[r]} * Scalar{y.hi[r], y.lo[r]});
       }
     }
   }
+
+  static Size whole_vectors(Size count) { return (count + LANES - 1) / LANES * LANES; }
 };
 
 // The sum of the logarithms of a tile's kept weights, from one call of log.

@@ -10,28 +10,37 @@ typedef double Panel __attribute__((vector_size(8 * PANEL), aligned(8), may_alia
 // For groups [first, last): own = (totals - the weighted sum of the other effects x) / the group's weight,
 // and out += the weighted sums of all the effects, by the others' levels. Without `own`, totals are zero.
 // On entry, `own` holds the totals.
-void sweep_effects(Cells cells, Size first, Size last, const double* x, double* own, double* out) {
-  const Panel* from = reinterpret_cast<const Panel*>(x);  // not `auto`, which would assume alignment
-  Panel *to = reinterpret_cast<Panel*>(out), *groups = reinterpret_cast<Panel*>(own);
-  const Size n = cells.n_others;
+template <bool Single, bool Weighted>
+void sweep_groups(Cells cells, Size first, Size last, const Panel* from, Panel* own, Panel* to) {
+  const Size n = Single ? 1 : cells.n_others;
+  auto sum_at = [&](Size c, Panel& sum) {
+    sum = from[cells.others[c * n]];
+    for (Size e = 1; e < n; e++) sum += from[cells.others[c * n + e]];
+  };
   for (Size g = first; g < last; g++) {
     const Size begin = cells.starts[g], end = cells.starts[g + 1];
     if (end - begin < (own ? 1 : 2)) continue;  // a lone cell's effect cancels the others exactly
-    Panel level = own ? groups[g] : Panel{};
-    double weight = 0;
+    Panel level = own ? own[g] : Panel{}, sum;
+    double weight = Weighted ? 0 : double(end - begin);
     for (Size c = begin; c < end; c++) {
-      Panel sum = from[cells.others[c * n]];
-      for (Size e = 1; e < n; e++) sum += from[cells.others[c * n + e]];
-      level -= cells.weights[c] * sum, weight += cells.weights[c];
+      sum_at(c, sum);
+      if (Weighted) sum *= cells.weights[c], weight += cells.weights[c];
+      level -= sum;
     }
     level /= weight;
-    if (own) groups[g] = level;
+    if (own) own[g] = level;
     for (Size c = begin; c < end; c++) {
-      Panel sum = level + from[cells.others[c * n]];
-      for (Size e = 1; e < n; e++) sum += from[cells.others[c * n + e]];
-      for (Size e = 0; e < n; e++) to[cells.others[c * n + e]] += cells.weights[c] * sum;
+      sum_at(c, sum);
+      sum = Weighted ? (sum + level) * cells.weights[c] : sum + level;
+      for (Size e = 0; e < n; e++) to[cells.others[c * n + e]] += sum;
     }
   }
+}
+
+void sweep_effects(Cells cells, Size first, Size last, const double* x, double* own, double* out) {
+  auto sweep = cells.n_others == 1 ? (cells.weights ? sweep_groups<true, true> : sweep_groups<true, false>)
+                                   : (cells.weights ? sweep_groups<false, true> : sweep_groups<false, false>);
+  sweep(cells, first, last, reinterpret_cast<const Panel*>(x), reinterpret_cast<Panel*>(own), reinterpret_cast<Panel*>(out));
 }
 
 }  // namespace

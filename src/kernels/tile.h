@@ -6,12 +6,13 @@
 namespace betahat {
 namespace {
 
-constexpr Size ROWS = 512;
+constexpr Size ROWS = 384;       // nine columns of them fit the first-level cache
 constexpr Size CHUNK = 32;        // a tile is padded to a multiple of this
 constexpr Size PITCH = ROWS + 8;  // columns a power of two apart would share cache sets
 
 alignas(64) const double ZEROS[ROWS] = {};
 
+typedef double Unaligned __attribute__((vector_size(8 * LANES), aligned(1), may_alias));
 typedef std::uint32_t Words __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
 
 // Odd multipliers, one per word of a tile, that make the fingerprint depend on position.
@@ -44,7 +45,7 @@ class Tile {
   Tile(const Rows& rows, double* origin, const double* scale, Census& census)
       : rows(rows), columns(rows.n_products), origin(origin), scale(scale), census(census),
         staged(rows.n_inputs * PITCH), formed(2 * rows.n_products * PITCH), extents(rows.n_inputs),
-        staged_codes(rows.n_factors * ROWS) {
+        staged_codes(rows.n_factors * ROWS), effects(rows.n_layers * rows.dense * PITCH) {
     restrict_to(0, rows.size);
   }
 
@@ -68,14 +69,16 @@ class Tile {
     mask();
     if (empty()) return true;
     for (Size i = 0; i < rows.n_inputs; i++) clear_holes(i);
+    for (Size layer = 0; layer < rows.n_layers; layer++) look_up(layer);
     for (Size c = 0; c < rows.n_products; c++) form(c);
     return true;
   }
 
   // Where input i continues after this tile, for a prefetch that runs beside the arithmetic.
-  // Columns of a row-major array take turns through the memory that they share.
+  // Columns of a row-major array take turns through the memory that they share. With nothing to
+  // fetch it is memory in use: a prefetch of a page never touched costs a page walk each time.
   const char* upcoming(Size i) const {
-    if (i >= rows.n_inputs || first + 2 * ROWS > rows.size) return reinterpret_cast<const char*>(ZEROS);
+    if (i >= rows.n_inputs || first + 2 * ROWS > rows.size) return reinterpret_cast<const char*>(KEYS.word);
     Input in = rows.inputs[i];
     Size turn = in.stride > 8 ? i % (in.stride / 8) : 0;
     return in.stride < 8 ? in.data : in.data + (first + count) * in.stride + turn * 8 * (ROWS - 1);
@@ -88,6 +91,7 @@ class Tile {
   Buffer<double> staged, formed;
   Buffer<Extent> extents;
   Buffer<std::int32_t> staged_codes;
+  Buffer<double> effects;  // by layer, dense column and row
   Size last = 0, donor = 0;  // the donor is the first kept row
 
   void absorb(std::uint32_t hash) {
@@ -97,12 +101,12 @@ class Tile {
 
   // Copies and measures a column in one sweep.
   template <bool Fingerprint>
-  Extent sweep(const double* from, double* to) {
+  Extent sweep(const void* source, double* to) {
+    const char* from = static_cast<const char*>(source);
     Vec lowest[2] = {spread(INFINITY), spread(INFINITY)}, highest[2] = {-lowest[0], -lowest[0]}, squares[2] = {};
     Words hash = {};
     for (Size r = 0, end = padded; r < end; r += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
-      Vec x;
-      std::memcpy(&x, reinterpret_cast<const char*>(from) + 8 * (r + u * LANES), sizeof x);
+      Vec x = *reinterpret_cast<const Unaligned*>(from + 8 * (r + u * LANES));
       at(to + r + u * LANES) = x;
       lowest[u] = lower(x, lowest[u]), highest[u] = higher(x, highest[u]), squares[u] = fused(x, x, squares[u]);
       // The shift brings the sign into the low bits, where changes cannot cancel in pairs.
@@ -129,8 +133,7 @@ class Tile {
       for (Size r = count; r < padded; r++) to[r] = to[0];
       from = reinterpret_cast<const char*>(to);
     }
-    auto values = reinterpret_cast<const double*>(from);
-    extents[i] = i < rows.watched_inputs ? sweep<true>(values, to) : sweep<false>(values, to);
+    extents[i] = i < rows.watched_inputs ? sweep<true>(from, to) : sweep<false>(from, to);
   }
 
   // Drops the rows that are `bad`, and books those still kept to `reason`.
@@ -192,6 +195,22 @@ class Tile {
     if (extents[i].highest > range[1]) range[1] = extents[i].highest;
   }
 
+  // With many levels each row's effects are a cache miss, so they are asked for a tile ahead.
+  void look_up(Size layer) {
+    const Layer from = rows.layers[layer];
+    const Size width = rows.dense - 1, end = count, ahead = first + 2 * ROWS <= rows.size ? ROWS : 0;
+    const std::int32_t* code = from.factor.codes + first;
+    auto cell = [&](Size r) { return from.values + (std::uint64_t(code[r]) < std::uint64_t(from.factor.cells) ? code[r] : 0) * width; };
+    double* to = &effects[(layer * rows.dense + 1) * PITCH];
+    for (Size r = 0; r < end; r++) {
+      const double* later = cell(r + ahead);
+      __builtin_prefetch(later, 0, 2), __builtin_prefetch(later + width - 1, 0, 2);
+      const double* values = cell(r);
+      _Pragma("GCC unroll 4") for (Size c = 0; c < width; c++) to[c * PITCH + r] = values[c];
+    }
+    for (Size c = 0; c < width; c++) fill_holes(to + c * PITCH, 0);
+  }
+
   // A column far from zero (timestamps, years) takes its first value as origin.
   static double choose_origin(double value, Extent extent) {
     return 16 * (extent.highest - extent.lowest) < __builtin_fabs(value) ? value : 0;
@@ -215,11 +234,20 @@ class Tile {
         at(hi + r) = x.hi, at(lo + r) = x.lo;
       }
     }
+    Extent extent = extents[operand[0]];
+    if (c < rows.dense && rows.n_layers) {
+      for (Size r = 0; r < end; r += LANES) {
+        Vec x = at(from_hi + r);
+        for (Size layer = 0; layer < rows.n_layers; layer++) x -= at(&effects[(layer * rows.dense + c) * PITCH + r]);
+        at(hi + r) = x + at(from_lo + r);
+      }
+      from_hi = hi, from_lo = ZEROS, extent = measure_kept(hi);
+    }
     if (c < rows.dense && origin[c] != origin[c])
-      origin[c] = choose_origin(from_hi[donor], degree == 1 ? extents[operand[0]] : measure_kept(hi));
+      origin[c] = choose_origin(from_hi[donor], from_lo == lo ? measure_kept(hi) : extent);
     double shift = c < rows.dense ? origin[c] : 0;
     if (shift == 0 && factor == 1 && from_lo == ZEROS) {
-      columns[c] = {from_hi, ZEROS, __builtin_sqrt(extents[operand[0]].squares)};
+      columns[c] = {from_hi, ZEROS, __builtin_sqrt(extent.squares)};
       return;
     }
     // The subtraction keeps what it rounds away, so it is exact whatever the origin.

@@ -43,7 +43,7 @@ def test_summary_is_within_its_bound_at_every_tile_edge(rows, weighted):
     assert_summarises(summary, exact.design(*columns), np.ones(rows) if weights is None else weights)
 
 
-@pytest.mark.parametrize("count", [1, 2, 4, 5, 6, 7, 11, 12, 13, 50, 56])
+@pytest.mark.parametrize("count", [1, 2, 4, 5, 6, 7, 11, 12, 13, 74, 80])
 def test_every_pair_of_columns_is_summed_once(count):
     matrix = np.random.default_rng(count).integers(-999, 999, (70, count)).astype(float)
     whole = np.column_stack([np.ones(70), matrix])
@@ -58,10 +58,10 @@ def test_products_factors_and_gaps():
     products = [Product(()), Product((0,)), Product((1, 1, 1)), Product((0, 1))]
     block = Block(700, [x, z, w], 3, products, 3, range(8), [(g, 3), (h, 2)], [Slot(0, 0), Slot(1, 3)], 2)
     summary, keep = summarise(block), ~np.isnan(x) & (g >= 0) & (w > 0)
-    assert np.array_equal(block.census.keep, keep)
-    assert block.census.dropped.tolist()[0] == np.isnan(x).sum()
-    assert block.census.ranges[1].tolist() == [z[keep].min(), z[keep].max()]
-    assert block.census.log_weight == pytest.approx(np.log(w[keep]).sum(), rel=1e-12)
+    assert np.array_equal(block.survey().keep, keep)
+    assert block.survey().dropped.tolist()[0] == np.isnan(x).sum()
+    assert block.survey().ranges[1].tolist() == [z[keep].min(), z[keep].max()]
+    assert block.survey().log_weight == pytest.approx(np.log(w[keep]).sum(), rel=1e-12)
     x, z = exact.rationals(x[keep]), exact.rationals(z[keep])
     cells = [(g[keep] == level) * 1 for level in range(3)] + [
         x * z * (h[keep] == level) for level in range(2)

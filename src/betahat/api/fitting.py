@@ -39,7 +39,7 @@ def ols(
     >>> round(fit.coef["flipper_length_mm"], 3), fit.nobs
     (40.705, 342)
     """
-    vcov, source = checked_vcov(vcov), open_source(data)
+    vcov, source = checked_vcov(vcov), open_source(data, client)
     parsed = parse_for(formula, source, weights, counts, vcov)
     if len(parsed.responses) > 1:
         names = listing(response.label for response in parsed.responses)
@@ -55,9 +55,13 @@ def parse_for(
 ) -> Formula:
     """A formula with a response, whose "." leaves out the columns that the options name."""
     groups, times = columns_for(vcov)
-    parsed = parse(
-        formula, source.names, [n for n in (weights, counts, *groups, *times, *others) if isinstance(n, str)]
-    )
+    options = [name for name in (weights, counts, *groups, *times, *others) if isinstance(name, str)]
+    try:
+        parsed = parse(formula, source.names, options)
+    except FormulaError as error:
+        if source.advice and "no column" in str(error):
+            raise FormulaError(f"{error}\n{source.advice}") from None
+        raise
     if not parsed.responses:
         raise FormulaError('The formula has no response. Put one before the "~", as in "y ~ x".')
     return parsed

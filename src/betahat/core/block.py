@@ -10,6 +10,7 @@ import numpy as np
 
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
+from betahat.core.doubled import doubled
 
 CONSTANT: Hashable = ()  # the key of raw column 0
 
@@ -68,7 +69,10 @@ class Block:
     factors: Sequence[tuple[Codes, int]] = ()
     slots: Sequence[Slot] = ()
     weight: int = -1
-    census: Census | None = field(default=None, init=False)  # from the latest pass
+    layers: Sequence[
+        tuple[Codes, Floats]
+    ] = ()  # fixed effects: what to take from the dense columns, by level
+    _latest: list[Census] = field(default_factory=list, init=False)  # from the latest pass, if any
 
     @classmethod
     def of(cls, columns: Sequence[Floats], weights: Floats | None = None) -> Block:
@@ -88,22 +92,29 @@ class Block:
             self.dense,
             self.slots,
             self.weight,
+            self.layers,
         )
         reasons = self.watched + len(self.factors) + 1
-        self.census = Census(
+        census = Census(
             np.empty(self.size, bool), np.zeros(reasons, np.int64), np.empty((len(self.inputs), 2))
         )
-        return rows, self.census
+        self._latest[:] = [census]
+        return rows, census
 
     def survey(self) -> Census:
         """The latest census, taking one if there has been no pass."""
-        if self.census is None:
+        if not self._latest:
             self.values(Combinations(np.zeros((2, 0, len(self.keys))), np.zeros(self.dense), exact=False))
-        assert self.census is not None
-        return self.census
+        return self._latest[0]
 
     def reweighted(self, weights: Floats) -> Block:
         return replace(self, inputs=[*self.inputs, weights], weight=len(self.inputs))
+
+    def demeaned(self, keys: Sequence[Hashable], layers: Sequence[tuple[Codes, Floats]]) -> Block:
+        """A pass over the result sees the same rows, so it serves as this block's census too."""
+        block = replace(self, keys=keys, layers=layers)
+        block._latest = self._latest
+        return block
 
     def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
         """With further dense columns after the present ones."""
@@ -114,6 +125,7 @@ class Block:
             inputs=[*self.inputs, *columns[0], *columns[1]],
             products=[*self.products[:dense], *products, *self.products[dense:]],
             dense=dense + added,
+            layers=[(codes, np.pad(table, ((0, 0), (0, added)))) for codes, table in self.layers],
             keys=[*self.keys[:dense], *keys, *self.keys[dense:]],
             slots=[Slot(factor, product + added * (product >= dense)) for factor, product in self.slots],
         )
@@ -127,13 +139,29 @@ class Block:
     def take(self, rows: slice | Indices) -> Block:
         size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         factors = [(codes[rows], cells) for codes, cells in self.factors]
-        return replace(self, size=size, inputs=[values[rows] for values in self.inputs], factors=factors)
+        layers = [(codes[rows], table) for codes, table in self.layers]
+        return replace(
+            self, size=size, inputs=[values[rows] for values in self.inputs], factors=factors, layers=layers
+        )
 
     def values(self, combinations: Combinations) -> Floats:
         """Each combination at each row, with NaN where the row is dropped."""
         values = np.empty((1, combinations.coefficients.shape[1], self.size))
         self._combine(combinations, values.shape[1], values=values)
         return values.reshape(values.shape[1:])
+
+    def columns(self) -> list[Floats]:
+        """The dense columns after the constant, with anything in dropped rows. Plain ones are not copied."""
+        products = self.products[1 : self.dense]
+        if not self.layers and all(len(operands) == 1 and low < 0 for operands, low in products):
+            return [self.inputs[operands[0]] for operands, _ in products]
+        return list(
+            self.values(
+                Combinations(
+                    doubled(np.eye(len(self.keys))[1 : self.dense]), np.zeros(self.dense), exact=False
+                )
+            )
+        )
 
     def doubled_values(self, combinations: Combinations) -> Doubled:
         """As `values`, with their low parts."""

@@ -24,6 +24,19 @@ def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indi
     return codes, pairs // cells, pairs % cells
 
 
+def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
+    """`table[codes]`, in which a negative code stays -1."""
+    out = np.empty_like(codes) if out is None else out
+    _kernels.recode(codes, table, out)
+    return out
+
+
+def level_table(levels: int, width: int) -> Floats:
+    """Zeros that start on a cache line, so that a lookup at random touches as few lines as it can."""
+    room = np.zeros(levels * width + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: levels * width].reshape(levels, width)
+
+
 def sum_by(codes: Codes, count: int, values: Floats, onto: Floats | None = None) -> Floats:
     """The sum of the rows of `values` for each code. Rows with a negative code are left out."""
     sums = np.zeros((count, values.shape[1])) if onto is None else onto
@@ -36,8 +49,3 @@ def total_by(codes: Codes, count: int, weights: Floats | None = None) -> Floats:
     return sum_by(
         codes, count, np.broadcast_to(1.0, (len(codes), 1)) if weights is None else weights[:, None]
     )[:, 0]
-
-
-def subtract_by(codes: Codes, values: Floats, table: Floats) -> None:
-    """Take from each row of `values`, in place, the row of `table` that its code names."""
-    _kernels.subtract_by(codes, values, table)

@@ -15,13 +15,14 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import subtract_by, sum_by
+from betahat.core.codes import sum_by
 from betahat.core.threads import ordered_map
 
 PANEL = 4  # the kernels solve so many columns at once
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
-_PLAIN_STEPS = 30
+_PLAIN_STEPS = 40
+_PLAIN_RATE = 0.6  # plain steps that shrink the error less than this are given up
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
 _PART_ROWS = 2**19  # to a thread at a time
@@ -44,7 +45,8 @@ class Schur:
         groups: Sequence[Codes],
     ) -> None:
         effects = [(own, len(total)) for own, total in zip(codes, totals, strict=True)]
-        self.cells = _kernels.Arrangement(effects, np.empty(0) if weights is None else weights)
+        self.room = np.empty(len(codes[0]) * (len(codes) - 1), np.int32)  # which `cells` works in
+        self.cells = _kernels.Arrangement(effects, np.empty(0) if weights is None else weights, self.room)
         self.sizes = [len(total) for total in totals]
         self.totals = np.concatenate(totals[1:])[:, None]
         self.scaling = 1 / np.where(self.totals > 0, self.totals, np.inf)
@@ -62,7 +64,7 @@ class Schur:
         """Each effect's values for PANEL columns with these weighted sums by level, and each column's
         error.
         """
-        rest = np.concatenate(sums[1:])
+        rest = np.ascontiguousarray(np.concatenate(sums[1:]))
         x, error = self._iterate(rest - self._sweep(np.zeros_like(rest), sums[0].copy()), norms)
         return self._completed(x, sums[0].copy()), error
 
@@ -72,7 +74,7 @@ class Schur:
         """
         v = generator.standard_normal((len(self.groups), PANEL)) * (self.totals > 0)
         v -= self._iterate(self._sweep(v), np.sqrt((v * v * self.totals).sum(axis=0)))[0]
-        subtract_by(self.groups, v, sum_by(self.groups, len(v), v * self.shares))
+        v -= sum_by(self.groups, len(v), v * self.shares)[self.groups]
         return self._completed(v, np.zeros((self.sizes[0], PANEL)))
 
     def _completed(self, x: Floats, first: Floats) -> list[Floats]:
@@ -92,6 +94,7 @@ class Schur:
 
     @cached_property
     def _factors(self) -> list[_kernels.Elimination]:
+        self.cells.merge_alike()
         return list(
             ordered_map(lambda effect: _kernels.Elimination(self.cells, effect), range(len(self.sizes) - 1))
         )
@@ -106,22 +109,24 @@ class Schur:
         norms = np.where(norms > 0, norms, 1)
         x, b = np.zeros_like(b), b / norms
         if not self.poorly_connected:
-            x, error = self._conjugate_gradients(b, lambda residual: residual * self.scaling, _PLAIN_STEPS)
+            x, error = self._conjugate_gradients(
+                b, lambda residual: residual * self.scaling, _PLAIN_STEPS, _PLAIN_RATE
+            )
             self.poorly_connected = bool((error > TOLERANCE).any())
         if self.poorly_connected:
-            step, error = self._conjugate_gradients(b - self._sweep(x), self._by_factors, _MOST_STEPS)
+            step, error = self._conjugate_gradients(b - self._sweep(x), self._by_factors, _MOST_STEPS, 1)
             x += step
         if not (error <= _ATTAINABLE).all():
             raise NotConvergedError(float(error.max()))
         return x * norms, np.maximum(error, TOLERANCE) * norms
 
     def _conjugate_gradients(
-        self, r: Floats, precondition: Callable[[Floats], Floats], most: int
+        self, r: Floats, precondition: Callable[[Floats], Floats], most: int, rate: float
     ) -> tuple[Floats, Floats]:
         """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
         x, p, best = np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
         rho, lowest, longest, since = np.ones(PANEL), np.full(PANEL, np.inf), np.ones(PANEL), 0
-        for _ in range(most):
+        for count in range(most):
             r = (
                 r - self.shares * sum_by(self.groups, len(r), r)[self.groups]
             )  # rounding must not feed a shift
@@ -133,7 +138,8 @@ class Schur:
             np.copyto(best, x, where=better)
             lowest, since = np.where(better, error, lowest), 0 if better.any() else since + 1
             going = (lowest > TOLERANCE) & (rho > 0) & (error < 1e6 * lowest)
-            if not going.any() or since > _STALLED:
+            behind = rate < 1 and lowest.max() > rate**count
+            if not going.any() or since > _STALLED or behind:
                 break
             p = (z + p * (rho / np.where(going, previous, np.inf))) * going
             image = self._sweep(p)

@@ -12,22 +12,28 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
-from betahat.core.codes import sum_by, total_by
+from betahat.core.codes import level_table, sum_by, total_by
 from betahat.core.effects import PANEL, Schur
-from betahat.core.threads import ordered_map
+from betahat.core.threads import in_background, ordered_map
 
 _MOST_HIDDEN = 256  # dependences among three or more effects that are searched for
 
 
-def drop_singletons(codes: Sequence[Codes], sizes: Sequence[int], counts: Floats | None) -> int:
-    """Mark with -1, in place, each row that is alone in a level, until none is. Returns how many."""
-    tallies = list(ordered_map(lambda e: total_by(codes[e], sizes[e], counts), range(len(codes))))
+def level_totals(codes: Sequence[Codes], sizes: Sequence[int], weights: Floats | None) -> list[Floats]:
+    return list(ordered_map(lambda e: total_by(codes[e], sizes[e], weights), range(len(codes))))
+
+
+def drop_singletons(codes: Sequence[Codes], tallies: Sequence[Floats]) -> int:
+    """Mark with -1 each row that is alone in a level, until none is. Returns how many.
+
+    `tallies` counts each level's observations. Both arguments are changed in place.
+    """
     rows = None  # of each level, the sum of its row numbers: the row itself, where there is one
     dropped, lonely = 0, [np.flatnonzero(tally == 1) for tally in tallies]
     while any(map(len, lonely)):
         if rows is None:
             numbers = np.arange(len(codes[0]), dtype=float)
-            rows = [total_by(own, size, numbers) for own, size in zip(codes, sizes, strict=True)]
+            rows = [total_by(own, len(tally), numbers) for own, tally in zip(codes, tallies, strict=True)]
         gone = np.unique(
             np.concatenate([own[levels] for own, levels in zip(rows, lonely, strict=True)])
         ).astype(np.int64)
@@ -43,9 +49,8 @@ def drop_singletons(codes: Sequence[Codes], sizes: Sequence[int], counts: Floats
 class Panel:
     """Codes are -1, in every effect, for rows outside the fit. A level may have no rows."""
 
-    def __init__(self, codes: Sequence[Codes], sizes: Sequence[int], weights: Floats | None) -> None:
-        self.codes, self.weights = codes, weights
-        self.totals = list(ordered_map(lambda e: total_by(codes[e], sizes[e], weights), range(len(codes))))
+    def __init__(self, codes: Sequence[Codes], totals: Sequence[Floats], weights: Floats | None) -> None:
+        self.codes, self.totals, self.weights = codes, totals, weights
         self.filled: list[Flags] = [total > 0 for total in self.totals]
         self.levels = [int(filled.sum()) for filled in self.filled]
         self.order = sorted(range(len(codes)), key=lambda e: -self.levels[e])
@@ -55,6 +60,8 @@ class Panel:
         # An effect that is constant within the levels of a larger one adds nothing to it.
         nested = {f for (_, f), count in self._group_counts.items() if count == self.levels[f]}
         self.active = [e for e in self.order if e not in nested]
+        if len(self.active) > 1:  # one thread's work, which can go on beside the next passes
+            self._arranged = in_background(self._arrange)
 
     def _link(self, pair: tuple[int, int]) -> tuple[Codes, Codes]:
         """The connected group of each level of two effects, numbered by a level of the second."""
@@ -68,20 +75,21 @@ class Panel:
         roots = {pair: labels == np.arange(len(labels)) for pair, (_, labels) in self.links.items()}
         return {pair: int((root & self.filled[pair[1]]).sum()) for pair, root in roots.items()}
 
-    @cached_property
+    @property
     def _schur(self) -> Schur:
+        return self._arranged()
+
+    def _arrange(self) -> Schur:
         first, *others = active = self.active
         groups = [self.links[first, e][1] for e in others]
         return Schur([self.codes[e] for e in active], [self.totals[e] for e in active], self.weights, groups)
 
     def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
-        """The values of the active effects, for columns with these weighted sums by level; and each
-        column's error.
-        """
+        """The active effects' values for columns with these sums by level, and each column's error."""
+        values, errors = [level_table(*own.shape) for own in sums], np.zeros(len(norms))
         if len(self.active) == 1:
             totals = self.totals[self.active[0]]
-            return [sums[0] / np.where(totals > 0, totals, 1)[:, None]], np.zeros(len(norms))
-        values, errors = [np.empty_like(own) for own in sums], np.empty(len(norms))
+            return [np.divide(sums[0], np.where(totals > 0, totals, 1)[:, None], out=values[0])], errors
         for start in range(0, len(norms), PANEL):
             span, spare = slice(start, start + PANEL), (0, max(start + PANEL - len(norms), 0))
             found, error = self._schur.solve(
@@ -141,6 +149,10 @@ class Panel:
         for e, hidden in zip(self.active, self._hidden[1], strict=False):
             marks[e] += hidden
         return marks
+
+    def nested(self, e: int, f: int) -> bool:
+        """Whether each level of effect e lies within one of effect f."""
+        return e == f or self._group_counts.get((e, f), self._group_counts.get((f, e))) == self.levels[f]
 
     def groups_with_first(self, f: int) -> tuple[Codes, Codes]:
         """The connected group of each level of effect 0, and of effect f."""

@@ -7,9 +7,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, islice
 from typing import TypeVar
+
+import numpy as np
 
 from betahat.errors import RequestError
 
@@ -33,10 +35,23 @@ def work_alone() -> None:
     _this_thread.alone = True
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed this much it reuses blocks, and stops faulting each in anew (see mallopt(3))."""
+    np.empty(31 << 20, np.uint8)
+
+
 @lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
+    keep_freed_memory()
     return ThreadPoolExecutor(threads, "betahat", work_alone)
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start some work. Returns the call that waits for its result."""
+    if hasattr(_this_thread, "alone") or (threads := thread_count()) == 1:
+        return cache(work)
+    return _pool(threads, os.getpid()).submit(work).result
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

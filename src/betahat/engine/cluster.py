@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from betahat.core.threads import work_alone
 from betahat.errors import BetahatError
 from betahat.extras import require
-from betahat.sources import Reread, Source
+from betahat.sources import Part, Reread, Source
 from betahat.sources.dask_frames import computed
 
 Result = TypeVar("Result")
@@ -25,14 +25,14 @@ class Job(Generic[Result]):
     """
 
     def __init__(
-        self, fold: Callable[[Source, int], Result | None], merge: Callable[[Result, Result], Result]
+        self, fold: Callable[[Part, int], Result | None], merge: Callable[[Result, Result], Result]
     ) -> None:
         self.fold, self.merge = fold, merge
 
-    def run(self, part: Source | Exception, number: int) -> Result | Exception | None:
+    def run(self, part: Part, number: int) -> Result | Exception | None:
         work_alone()  # Dask already runs a task on each core
         try:
-            return part if isinstance(part, Exception) else self.fold(part, number)
+            return self.fold(part, number)
         except (BetahatError, Reread) as error:
             return error
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from betahat.core.arrays import Codes
@@ -13,7 +13,7 @@ from betahat.engine.progress import tracked
 from betahat.errors import DataError, RequestError
 from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece, data_changed
-from betahat.sources.base import Batch, Reread, Source
+from betahat.sources.base import Part, Reread, Source
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,10 @@ class Rows:
     stamped: bool = True  # off for new rows, and for the passes that learn the facts that a block needs
     numbers: tuple[str, ...] = ()  # further columns to read, outside the row mask
     labels: tuple[str, ...] = ()
-    included: Codes | None = None  # for each row 0, or -1 where it is left out though complete
+    # Fixed effects are read once and held as codes. Then their gaps and singletons come from `included`,
+    # and `guard` is a pass that does read them, to notice a change.
+    included: tuple[Codes, int] | None = None
+    guard: Rows | None = None
 
     @classmethod
     def of(cls, source: Source, layout: Layout, client: Any = None, *, stamped: bool = True) -> Rows:
@@ -52,13 +55,13 @@ class Rows:
     def reading(self, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
         return replace(self, numbers=tuple(numbers), labels=tuple(labels))
 
+    @property
+    def distributed(self) -> bool:
+        return self.client is not None or self.source.remote
+
     def require_local(self, what: str) -> Rows:
-        if self.client is not None:
-            raise RequestError(
-                f"{what} cannot be distributed: it needs every row in one process, "
-                "and only summaries travel. "
-                "Fit on data that this process reads itself, without a Dask client or frame."
-            )
+        if self.distributed:
+            raise not_distributed(what)
         return self
 
     def stream(self, work: Callable[[Piece], Result]) -> Iterator[Result]:
@@ -80,35 +83,83 @@ class Rows:
     def stamped_fold(
         self, work: Callable[[Piece], Result], merge: Callable[[Result, Result], Result]
     ) -> Stamped[Result]:
-        total: Stamped[Result] | None = None
-        for part in self._stamped_results(work):
-            total = part if total is None else merge_stamped(merge, total, part)
+        merge_both = partial(_merge_stamped, merge)
+        total: Stamped[Result] | None
+        if self.distributed:
+            from betahat.engine.cluster import Job, distribute
+
+            job = Job(
+                partial(
+                    _fold_part, self.layout, self.block_rows, self.stamped, self._columns, work, merge_both
+                ),
+                merge_both,
+            )
+            total = distribute(job, self.source, *self._columns, self.client)
+        else:
+            total = _folded(merge_both, self._stamped_results(work))
         self._verify(0 if total is None else total.stamp)
         if total is None:
             raise DataError("The data has no rows.")
         return total
 
-    def _stamped_results(self, work: Callable[[Piece], Result]) -> Iterator[Stamped[Result]]:
+    @property
+    def _columns(self) -> tuple[list[str], list[str]]:
         recipe = self.layout.recipe
-        numbers = list(dict.fromkeys((*recipe.numbers, *self.numbers)))
-        labels = list(dict.fromkeys((*recipe.labels, *self.labels)))
-        batches = tracked(self.source, self.source.batches(numbers, labels, self.block_rows))
-        return ordered_map(partial(self._work_on, work), batches)
+        return list(dict.fromkeys((*recipe.numbers, *self.numbers))), list(
+            dict.fromkeys((*recipe.labels, *self.labels))
+        )
 
-    def _work_on(self, work: Callable[[Piece], Result], batch: Batch) -> Stamped[Result]:
-        piece = Piece(self.layout, batch, self.included)
-        return Stamped(work(piece), piece.fingerprint() if self.stamped else 0)
+    def _stamped_results(self, work: Callable[[Piece], Result]) -> Iterator[Stamped[Result]]:
+        if self.guard is not None:
+            self.guard.verify()
+        batches = tracked(self.source, self.source.batches(*self._columns, self.block_rows))
+        return ordered_map(
+            lambda batch: _work_on(work, Piece(self.layout, batch, self.included), self.stamped), batches
+        )
 
     def _verify(self, stamp: int) -> None:
         if self.stamp is not None and stamp != self.stamp:
             raise data_changed()
 
 
+def not_distributed(what: str) -> RequestError:
+    return RequestError(
+        f"{what} cannot be distributed: it needs every row in one process, and only summaries travel. "
+        "Use data that this process reads itself, without a Dask client or frame."
+    )
+
+
 def _nothing(*_: object) -> None:
     return None
 
 
-def merge_stamped(
+def _work_on(work: Callable[[Piece], Result], piece: Piece, stamped: bool) -> Stamped[Result]:
+    return Stamped(work(piece), piece.fingerprint() if stamped else 0)
+
+
+def _folded(merge: Callable[[Result, Result], Result], results: Iterator[Result]) -> Result | None:
+    first = next(results, None)
+    return None if first is None else reduce(merge, results, first)
+
+
+def _fold_part(
+    layout: Layout,
+    block_rows: int,
+    stamped: bool,
+    columns: tuple[list[str], list[str]],
+    work: Callable[[Piece], Result],
+    merge: Callable[[Stamped[Result], Stamped[Result]], Stamped[Result]],
+    part: Part,
+    number: int,
+) -> Stamped[Result] | None:
+    """What a worker does with its part. The stamp depends on the part's place."""
+    total = _folded(
+        merge, (_work_on(work, Piece(layout, batch), stamped) for batch in part.batches(*columns, block_rows))
+    )
+    return None if total is None else Stamped(total.result, total.stamp * (2 * number + 1))
+
+
+def _merge_stamped(
     merge: Callable[[Result, Result], Result], first: Stamped[Result], second: Stamped[Result]
 ) -> Stamped[Result]:
     return Stamped(merge(first.result, second.result), first.stamp + second.stamp)

@@ -6,6 +6,7 @@ whenever a pass needs them.
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,21 +16,26 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import sum_by
+from betahat.core.codes import recode, sum_by
 from betahat.core.doubled import doubled
 from betahat.core.effects import NotConvergedError
-from betahat.core.panel import Panel, drop_singletons
+from betahat.core.panel import Panel, drop_singletons, level_totals
 from betahat.core.solve import Problem, Solution, column_norms
 from betahat.core.summary import Summary
 from betahat.core.threads import ordered_map
 from betahat.engine.passes import Rows
-from betahat.errors import DataError
+from betahat.errors import DataError, FormulaError
+from betahat.formula import label
+from betahat.formula.tree import Term
 from betahat.inference.absorbed import AbsorbedModel, Effect, Within
 from betahat.inference.estimate import checked_design, learn, no_rows, read, solve_accurately, source_remarks
 from betahat.inference.forms import Forms
 from betahat.matrix.columns import Design
+from betahat.matrix.freeze import learns
 from betahat.matrix.groups import Keys, group_codes, join_keys
+from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece
+from betahat.matrix.recipe import Recipe, calls_in
 from betahat.matrix.tally import reasons_for_dropping
 from betahat.sources.labels import representatives
 
@@ -48,16 +54,11 @@ class _Coded(NamedTuple):
 
 
 def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
-    rows.require_local("Absorbing fixed effects")
-    coded = _code(rows)
-    sizes = [len(keys[0]) for keys in coded.keys]
-    if singletons := drop_singletons(coded.codes, sizes, coded.counts):
-        coded.dropped["singleton"] = singletons
-        rows = replace(rows, included=np.minimum(coded.codes[0], 0))
-    if sum(coded.dropped.values()) == len(coded.codes[0]):
-        raise no_rows(coded.dropped)
-    totals, rows = read(learn(rows))
-    design, panel = checked_design(rows.layout, totals), Panel(coded.codes, sizes, coded.weights)
+    coded, guard = _code(rows.require_local("Absorbing fixed effects"))
+    panel, recipe = _panel(coded, rows.layout.recipe), rows.layout.recipe
+    lean = Layout(recipe.without_effects())
+    totals, rows = read(learn(replace(rows, layout=lean, included=(panel.codes[0], len(panel.totals[0])))))
+    design = checked_design(Layout(replace(recipe, frozen=rows.layout.recipe.frozen)), totals)
     raw_norms = column_norms(totals.summary, design.coding(totals.summary.keys))
     try:
         within, summary, noise = _demean(design, rows, panel, raw_norms)
@@ -81,7 +82,7 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
         within, problem, summary, (design.rounding * raw_norms + noise) / norms, rows
     )
     effects, witness = _effects(design, coded.keys, panel, within, solution, raw_norms)
-    remarks = source_remarks(rows)
+    remarks = source_remarks(guard)
     if not panel.rank_is_exact:
         remarks += (
             "The fixed effects overlap in more ways than were counted, "
@@ -93,10 +94,10 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
         replace(totals.tally, dropped=dict(coded.dropped)),
         solution,
         digits,
-        rows,
+        replace(rows, guard=guard),
         known_sigma,
         remarks,
-        getattr(rows.source, "files", ()),
+        rows.source.files,
         undemeaned=totals.summary,
         effects=effects,
         effects_rank=rank,
@@ -108,23 +109,51 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     )
 
 
-def _code_piece(piece: Piece) -> _Coded:
-    census, all_codes, all_keys = piece.survey, [], []
-    piece.check_weights()
-    for term in piece.recipe.formula.effects:
-        codes, keys = piece.levels_of([variable.expression for variable in term])
-        all_codes.append(np.where(census.keep, codes, -1) if census.dropped.any() else codes)
-        all_keys.append(keys)
-    return _Coded(
-        all_codes, all_keys, piece.weights, piece.counts, reasons_for_dropping(piece.recipe, census)
+def _panel(coded: _Coded, recipe: Recipe) -> Panel:
+    """Without its singletons."""
+    sizes = [len(keys[0]) for keys in coded.keys]
+    totals = level_totals(coded.codes, sizes, coded.counts)
+    if singletons := drop_singletons(coded.codes, totals):
+        coded.dropped["singleton"] = singletons
+    if not totals[0].any():
+        raise no_rows(coded.dropped)
+    return Panel(
+        coded.codes,
+        totals if recipe.weights is None else level_totals(coded.codes, sizes, coded.weights),
+        coded.weights,
     )
 
 
-def _code(rows: Rows) -> _Coded:
-    """Number each effect's levels across all blocks."""
-    parts = list(replace(rows, stamped=False).stream(_code_piece))
-    if not parts:
-        raise DataError("The data has no rows.")
+def _code_piece(effects: Sequence[Term], piece: Piece) -> list[_Coded]:
+    census, all_codes, all_keys = piece.block.survey(), [], []
+    if piece.weights is not None:
+        piece.check()
+    for term in effects:
+        codes, keys = piece.levels_of([variable.expression for variable in term])
+        all_codes.append(np.where(census.keep, codes, -1) if census.dropped.any() else codes)
+        all_keys.append(keys)
+    return [
+        _Coded(all_codes, all_keys, piece.weights, piece.counts, reasons_for_dropping(piece.recipe, census))
+    ]
+
+
+def _code(rows: Rows) -> tuple[_Coded, Rows]:
+    """Number each effect's levels across all blocks. Also returns the pass that notices a change in them."""
+    recipe = rows.layout.recipe
+    effects = recipe.formula.effects
+    for call in (
+        call
+        for term in effects
+        for variable in term
+        for call in calls_in(variable.expression)
+        if learns(call)
+    ):
+        raise FormulaError(
+            f"{label(call)} cannot be part of a fixed effect. Make that column in the data first."
+        )
+    mask_only = replace(recipe.formula, responses=(), terms=(), offsets=())
+    rows = replace(rows, layout=Layout(replace(recipe, formula=mask_only)))
+    parts, stamp = rows.stamped_fold(partial(_code_piece, effects), operator.iadd)
 
     def renumber(e: int) -> tuple[Codes, Keys]:
         keys = join_keys([part.keys[e] for part in parts])
@@ -132,18 +161,18 @@ def _code(rows: Rows) -> _Coded:
         codes, row, level = np.empty(sum(len(part.codes[e]) for part in parts), np.int32), 0, 0
         for part in parts:
             own, size = part.codes[e], len(part.keys[e][0])
-            np.append(numbers[level : level + size], np.int32(-1)).take(
-                own, out=codes[row : row + len(own)], mode="wrap"
-            )
+            recode(own, numbers[level : level + size], codes[row : row + len(own)])
             row, level = row + len(own), level + size
-        return codes, tuple(levels[representatives(numbers, count)] for levels in keys)
+        first = representatives(numbers, count)
+        return codes, tuple(levels[first] for levels in keys)
 
     def joined(columns: Sequence[Floats | None]) -> Floats | None:
         return None if columns[0] is None else np.concatenate([own for own in columns if own is not None])
 
     codes, keys = map(list, zip(*ordered_map(renumber, range(len(parts[0].codes))), strict=True))
     weights, counts = joined([part.weights for part in parts]), joined([part.counts for part in parts])
-    return _Coded(codes, keys, weights, counts, sum((part.dropped for part in parts), Counter()))
+    dropped = sum((part.dropped for part in parts), Counter[str]())
+    return _Coded(codes, keys, weights, counts, dropped), replace(rows, stamp=stamp)
 
 
 def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tuple[Within, Summary, Floats]:
@@ -151,11 +180,7 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
     width, codes = design.width + 1, [panel.codes[e] for e in panel.active]
     within, norms = Within(Forms(design, doubled(np.eye(width)), {}, exact=False), ()), raw_norms
     for _ in range(2):
-        sums = [np.zeros((len(panel.totals[e]), width)) for e in panel.active]
-        for span, values in rows.stream(partial(_weighted_values, within)):
-            for own, total in zip(codes, sums, strict=True):
-                sum_by(own[span], len(total), values.T, onto=total)
-        tables, error = panel.solve(sums, norms)
+        tables, error = panel.solve(_sums_by_level(within, rows, panel, width), norms)
         within = replace(within, layers=[*within.layers, *zip(codes, tables, strict=True)])
         summary = rows.fold(partial(_summarise, within), Summary.merge)
         before, norms = norms, column_norms(summary, within.coding(summary.keys))
@@ -167,9 +192,23 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
     return within, summary, error + 4 * _EPSILON * (raw_norms if inexact else before)
 
 
-def _weighted_values(within: Within, piece: Piece) -> tuple[slice, Floats]:
-    values = within.values(piece)
-    return piece.span, values if piece.weights is None else np.multiply(values, piece.weights, out=values)
+def _sums_by_level(within: Within, rows: Rows, panel: Panel, width: int) -> list[Floats]:
+    """For each active effect, the weighted sums of every column. The next pass notices changed data."""
+    sums = [np.zeros((width, len(panel.totals[e]), 1)) for e in panel.active]
+
+    def add(span: slice, job: tuple[int, Floats]) -> None:
+        for e, totals in zip(panel.active, sums, strict=True):
+            sum_by(panel.codes[e][span], totals.shape[1], job[1][:, None], onto=totals[job[0]])
+
+    for span, columns in replace(rows, stamp=None, stamped=False).stream(partial(_weighted_columns, within)):
+        list(ordered_map(partial(add, span), enumerate(columns)))
+    return [totals[:, :, 0].T for totals in sums]
+
+
+def _weighted_columns(within: Within, piece: Piece) -> tuple[slice, list[Floats]]:
+    columns, weights = within.block(piece).columns(), piece.weights
+    with np.errstate(invalid="ignore"):  # dropped rows may hold anything
+        return piece.span, columns if weights is None else [column * weights for column in columns]
 
 
 def _summarise(within: Within, piece: Piece) -> Summary:

@@ -12,8 +12,8 @@ import numpy as np
 
 from betahat.caching import cached_property
 from betahat.core.arrays import Codes, Floats, Indices
-from betahat.core.block import Block
-from betahat.core.codes import cross, subtract_by
+from betahat.core.block import CONSTANT, Block
+from betahat.core.codes import cross
 from betahat.core.doubled import Sparse, doubled, rounded
 from betahat.core.panel import Panel
 from betahat.core.solve import Problem
@@ -22,7 +22,7 @@ from betahat.engine.passes import Rows
 from betahat.errors import DataError, suggest
 from betahat.formula.tree import Column, Term
 from betahat.inference.forms import Forms
-from betahat.inference.model import Model, total_squares
+from betahat.inference.model import Held, Model, total_squares
 from betahat.matrix.evaluate import bare
 from betahat.matrix.groups import Keys, group_codes, join_keys, sorted_groups, spelled
 from betahat.matrix.layout import RESPONSE
@@ -38,16 +38,14 @@ class Within:
     columns: Forms  # the identity, on the design
     layers: Sequence[tuple[Codes, Floats]]  # a code per row, and what to subtract per level
 
-    def values(self, piece: Piece) -> Floats:
-        values = self.columns.values(piece.block)
+    def block(self, piece: Piece) -> Block:
+        """A factor's columns have to be built, since they are no longer dummies once demeaned."""
         if self.layers and piece.span.stop > len(self.layers[0][0]):
             raise data_changed()
-        for codes, table in self.layers:
-            subtract_by(codes[piece.span], values.T, table)
-        return values
-
-    def block(self, piece: Piece) -> Block:
-        return Block.of(list(self.values(piece)), piece.weights)
+        raw, layers = piece.block, [(codes[piece.span], table) for codes, table in self.layers]
+        if raw.slots:
+            return replace(Block.of(list(self.columns.values(raw)), piece.weights), layers=layers)
+        return raw.demeaned([CONSTANT, *range(raw.dense - 1)], layers)
 
     def coding(self, keys: Sequence[Hashable]) -> Sparse:
         raws = np.array([raw for raw, key in enumerate(keys) if isinstance(key, int)])
@@ -203,6 +201,15 @@ class AbsorbedModel(Model):
             signature += effect.signature[levels]
         return np.where(np.abs(signature) <= _ESTIMABLE, total, np.nan)
 
+    def _effect_of(self, column: str) -> int | None:
+        terms = ([bare(variable.expression) for variable in effect.term] for effect in self.effects)
+        return next((e for e, term in enumerate(terms) if term == [Column(column)]), None)
+
+    def held_codes(self, column: str) -> Held | None:
+        if self.panel is None or (e := self._effect_of(column)) is None:
+            return None
+        return Held(self.panel.codes[e], self.effects[e].keys, self.panel.levels[e])
+
     def absorbed_outside(self, rows: Rows, clusters: Sequence[str]) -> int:
         """As in fixest, an effect that is nested in a cluster does not count, but the constant does."""
         assert self.panel is not None
@@ -217,6 +224,8 @@ class AbsorbedModel(Model):
         assert self.panel is not None
         if any(bare(variable.expression) == Column(cluster) for variable in self.effects[e].term):
             return True
+        if (f := self._effect_of(cluster)) is not None:
+            return self.panel.nested(e, f)
         pairs = []
         for levels, clusters in rows.stream(partial(_pairs, self.panel.codes[e], cluster)):
             if len(np.unique(levels)) < len(levels):

@@ -123,4 +123,5 @@ def _stretch(forms: Forms, sigma: float, lags: int, piece: Piece) -> _Stretch:
 
 def _period_scores(forms: Forms, time: str, as_labels: bool, piece: Piece) -> Grouped:
     labels = complete(piece, piece.labels(time) if as_labels else number_labels(piece.column(time)))
-    return scores_by(forms, piece, labels.codes, (labels.levels,))
+    block = forms.space.block(piece)
+    return scores_by(block, forms.on(block), labels.codes, (labels.levels,))

@@ -120,7 +120,7 @@ def _curvature(model: Model, weighted: Auxiliary, curved: list[TermColumns]) -> 
     """Ramsey's RESET: do the square and cube of the fitted values add anything?"""
     fit = weighted.regress("e", ["fitted 2", "fitted 3"])
     q, share = _gain(model, fit)
-    if not q or model.df_resid <= q or model.ess < 1e-12 * model.tss:
+    if not q or model.df_resid <= q or model.r2 < 1e-12:
         return Finding(
             "reset", math.nan, math.nan, "Not tested: the fitted values leave no room for a curve."
         )

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from betahat.core.arrays import Codes, Flags
+from betahat.core.arrays import Codes
+from betahat.core.block import Block, Combinations
+from betahat.core.codes import total_by
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, listing
 from betahat.formula.tree import Column
 from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
-from betahat.inference.model import Model
+from betahat.inference.model import Held, Model
 from betahat.inference.options import Cluster
 from betahat.matrix.groups import Grouped, Keys
 from betahat.matrix.piece import Piece
@@ -29,11 +31,18 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     """Add the meats of each column, subtract those of each pair's intersection, and so on."""
     columns = cluster.columns
     ways = [way for size in range(len(columns)) for way in combinations(columns, size + 1)]
-    found = rows.fold(partial(_scores, model.q_forms(residual=True), ways), _merge)
+    # The codes of a fixed effect are at hand. They serve where a sum for every level fits in a block.
+    held: dict[tuple[str, ...], Held] = {
+        (name,): own
+        for name in columns
+        if (own := model.held_codes(name)) and len(own.keys[0]) <= rows.block_rows
+    }
+    reading = rows.reading(labels=[name for way in ways if way not in held for name in way])
+    found = reading.fold(partial(_scores, model.q_forms(residual=True), ways, held), _merge)
     meat, counts = np.zeros((model.solution.rank,) * 2), []
     for way, grouped in zip(ways, found, strict=True):
         scores = grouped.whole()[1] / model.sigma
-        counts.append(count := enough_clusters(way[0], len(scores)))
+        counts.append(count := enough_clusters(way[0], held[way].filled if way in held else len(scores)))
         meat += (-1) ** (len(way) + 1) * count / (count - 1) * (scores.T @ scores)
     k = model.solution.rank + model.absorbed_outside(rows, columns)
     counts = counts[: len(columns)]
@@ -85,19 +94,28 @@ def complete(piece: Piece, labels: Labels) -> Labels:
     return labels
 
 
-def scores_by(forms: Forms, piece: Piece, codes: Codes, keys: Keys) -> Grouped:
+def scores_by(block: Block, combinations: Combinations, codes: Codes, keys: Keys) -> Grouped:
     """The sums of w e q over the groups that have a kept row."""
-    block = forms.space.block(piece)
-    scores = block.scores(forms.on(block), codes, len(keys[0]))
-    keep: Flags = block.survey().keep
+    scores, keep = block.scores(combinations, codes, len(keys[0])), block.survey().keep
     if keep.all():
         return Grouped([(keys, scores)])
-    used = np.bincount(codes[keep], minlength=len(scores)) > 0
+    used = total_by(np.where(keep, codes, -1), len(scores)) > 0
     return Grouped([(tuple(levels[used] for levels in keys), scores[used])])
 
 
-def _scores(forms: Forms, ways: Sequence[Sequence[str]], piece: Piece) -> list[Grouped]:
-    return [scores_by(forms, piece, *groups_of(piece, way)) for way in ways]
+def _scores(
+    forms: Forms, ways: Sequence[tuple[str, ...]], held: Mapping[tuple[str, ...], Held], piece: Piece
+) -> list[Grouped]:
+    block, found = forms.space.block(piece), []
+    combinations = forms.on(block)
+    for way in ways:
+        if own := held.get(way):
+            found.append(
+                Grouped([(own.keys, block.scores(combinations, own.codes[piece.span], len(own.keys[0])))])
+            )
+        else:
+            found.append(scores_by(block, combinations, *groups_of(piece, way)))
+    return found
 
 
 def _merge(first: list[Grouped], second: list[Grouped]) -> list[Grouped]:

@@ -85,17 +85,14 @@ def solve_totals(layout: Layout, totals: Totals, rows: Rows | str, known_sigma: 
             "so infinitely many "
             "sets of coefficients fit perfectly. Use fewer terms or more rows."
         )
-    remarks, files = (
-        ((), ()) if isinstance(rows, str) else (source_remarks(rows), getattr(rows.source, "files", ()))
-    )
+    remarks, files = ((), ()) if isinstance(rows, str) else (source_remarks(rows), rows.source.files)
     return Model(design, summary, tally, solution, digits, rows, known_sigma, remarks, files)
 
 
 def source_remarks(rows: Rows) -> tuple[str, ...]:
     recipe = rows.layout.recipe
-    return tuple(
-        note for name in dict.fromkeys((*recipe.numbers, *recipe.labels)) for note in rows.source.notes(name)
-    )
+    notes = (note for name in (*recipe.numbers, *recipe.labels) for note in rows.source.notes(name))
+    return tuple(dict.fromkeys(notes))
 
 
 def no_rows(dropped: Mapping[str, int]) -> DataError:

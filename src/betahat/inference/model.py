@@ -6,11 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.caching import cached_property
-from betahat.core.arrays import Doubled, Floats
+from betahat.core.arrays import Codes, Doubled, Floats
 from betahat.core.doubled import Sparse, doubled, rounded, square_root, transposed
 from betahat.core.solve import Problem, Solution, solve
 from betahat.core.summary import Summary
@@ -18,12 +19,21 @@ from betahat.engine.passes import Rows
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms, Space, origins_of
 from betahat.matrix.columns import Design
+from betahat.matrix.groups import Keys
 from betahat.matrix.layout import RESPONSE
 from betahat.matrix.piece import Piece
 from betahat.matrix.tally import Tally
 
 # Row-wise sums that cancel by less than this factor keep 13 digits in plain float64.
 _PLAIN_CANCELLATION = 1e3
+
+
+class Held(NamedTuple):
+    """A column as codes, for all rows."""
+
+    codes: Codes
+    keys: Keys
+    filled: int  # levels that have a kept row
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,10 @@ class Model:
     def effect_sizes(self) -> dict[str, int]:
         """How many levels each fixed effect has."""
         return {}
+
+    def held_codes(self, column: str) -> Held | None:
+        """Of a column that is a fixed effect on its own."""
+        return None
 
     def absorbed_outside(self, rows: Rows, clusters: Sequence[str]) -> int:
         """How many of those count against clustered errors."""

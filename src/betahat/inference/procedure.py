@@ -34,7 +34,7 @@ class Procedure:
 
     def run(self, source: Source, client: Any = None) -> tuple[Model, Covariance]:
         model = _model(self.bind(source), source, client, self.known_sigma)
-        return model, covariance_of(model, self.vcov)
+        return model, covariance_of(model, self.vcov, just_fitted=True)
 
 
 def _model(recipe: Recipe, source: Source, client: Any, known_sigma: float | None) -> Model:

@@ -56,7 +56,7 @@ def without_rows(model: Model, covariance: Covariance) -> Covariance:
     )
 
 
-def covariance_of(model: Model, vcov: Vcov) -> Covariance:
+def covariance_of(model: Model, vcov: Vcov, *, just_fitted: bool = False) -> Covariance:
     classical = Covariance.classical(model)
     if vcov == "classical":
         return classical
@@ -73,13 +73,13 @@ def covariance_of(model: Model, vcov: Vcov) -> Covariance:
     rows = model.need_rows(f"The {kind} covariance")
     groups, times = columns_for(vcov)
     recipe = model.design.recipe.watching(rows.source, groups, times)
-    rows = rows.reading(tuple(recipe.numbers), tuple(recipe.labels))
+    ordered = [name for name in times if name not in recipe.numbers]  # a time that is a category
+    rows = replace(rows, guard=None) if just_fitted else rows
+    rows = rows.reading([name for name in times if name not in ordered], [*groups, *ordered])
     if model.exact:  # no residuals: every sandwich is empty
         return replace(classical, vcov=vcov, description=kind)
     if isinstance(vcov, HAC):
-        return newey_west(
-            model, rows, vcov, recipe.labels[times[0]] if times and times[0] not in recipe.numbers else None
-        )
+        return newey_west(model, rows, vcov, recipe.labels[ordered[0]] if ordered else None)
     if isinstance(vcov, Cluster):
         return clustered(model, rows, vcov) if vcov.kind == "CR1" else leave_out(model, rows, vcov)
     return heteroskedastic(model, rows, vcov)

@@ -106,7 +106,7 @@ def _of_responses(procedure: Procedure, chosen: Sequence[int]) -> Procedure:
 
 def fit_each(procedure: Procedure, source: Source, by: Sequence[str]) -> Each:
     recipe = procedure.bind(source).watching(source, by, ())
-    whole = Whole(source, recipe)
+    whole = Whole(source, recipe, "ols_each")
     codes, keys = groups_in(whole, by)
     count = len(keys[0]) if by else 1
     if not count:

@@ -11,6 +11,7 @@ from betahat.caching import cached_property
 from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.codes import factorise
 from betahat.core.many import Regressions
+from betahat.engine.passes import not_distributed
 from betahat.errors import DataError
 from betahat.matrix.columns import Design
 from betahat.matrix.groups import Keys, combined
@@ -18,26 +19,22 @@ from betahat.matrix.piece import data_changed
 from betahat.matrix.recipe import Recipe
 from betahat.sources import Batch, Field, Labels, Source
 from betahat.sources.labels import without
+from betahat.sources.memory import HeldBatch
 
 _MOST_ROWS = 2**31 - 1  # codes have 32 bits
 
 
-class Whole(Batch):
+class Whole(HeldBatch):
     """All the rows as one batch, with each column converted once."""
 
-    def __init__(self, source: Source, recipe: Recipe) -> None:
+    def __init__(self, source: Source, recipe: Recipe, what: str) -> None:
+        if source.remote:
+            raise not_distributed(what)
         batches = list(source.batches(list(recipe.numbers), list(recipe.labels), _MOST_ROWS))
         if len(batches) != 1:
             raise DataError(f"The data has {f'over {_MOST_ROWS:,}' if batches else 'no'} rows.")
-        self.source, self.batch, self.start, self.size = source, batches[0], 0, batches[0].size
-        self._numbers = {name: self.batch.numbers(name) for name in recipe.numbers}
-        self._labels = {name: self.batch.labels(name) for name in recipe.labels}
-
-    def numbers(self, name: str) -> Floats:
-        return self._numbers[name]
-
-    def labels(self, name: str) -> Labels:
-        return self._labels[name]
+        super().__init__(batches[0], recipe.numbers, recipe.labels)
+        self.source, self.batch = source, batches[0]
 
     def place(self, row: int) -> str:
         return self.batch.place(row)
@@ -72,7 +69,7 @@ class Subset(Source):
         self.names, self.flavour, self.files = (
             whole.source.names,
             whole.source.flavour,
-            getattr(whole.source, "files", ()),
+            whole.source.files,
         )
 
     @cached_property

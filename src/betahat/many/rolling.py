@@ -56,7 +56,7 @@ def roll(
         source, by, () if time is None else [time]
     )
     _check(recipe, window, time)
-    whole = Whole(source, recipe)
+    whole = Whole(source, recipe, "rolling")
     piece = Piece(Layout(recipe), whole)
     tally = Totals.of(piece).tally  # refuses what a single fit would
     if not tally.rows:

@@ -85,6 +85,8 @@ class Grouped:
     shrink: Shrink = add_up
 
     def merge(self, other: Grouped) -> Grouped:
+        if other.parts[0][0] is self.parts[-1][0] and self.shrink is add_up:  # the very same groups
+            self.parts[-1][1][...] += other.parts.pop(0)[1]
         self.parts += other.parts
         first, *rest = (values.size for _, values in self.parts)
         if sum(rest) > max(first, 2**22):

@@ -33,8 +33,8 @@ def data_changed() -> DataError:
 class Piece:
     """A batch with the model's `block`, and with any other column that a pass asked the source for."""
 
-    def __init__(self, layout: Layout, batch: Batch, included: Codes | None = None) -> None:
-        """`included` has a code for every row of the source: 0, or -1 for a row to leave out."""
+    def __init__(self, layout: Layout, batch: Batch, included: tuple[Codes, int] | None = None) -> None:
+        """`included` is a factor over all the rows of the source, whose gaps leave a row out."""
         self.layout, self.recipe, self.batch, self.included = layout, layout.recipe, batch, included
         self.span = slice(batch.start, batch.start + batch.size)
         self.values = Evaluator(batch, self.recipe.frozen)
@@ -112,9 +112,9 @@ class Piece:
         factors = [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]
         if self.included is None:
             return factors
-        if self.span.stop > len(self.included):
+        if self.span.stop > len(self.included[0]):
             raise data_changed()
-        return [*factors, (self.included[self.span], 1)]
+        return [*factors, (self.included[0][self.span], self.included[1])]
 
     def _weighted(
         self,

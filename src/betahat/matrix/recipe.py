@@ -74,6 +74,17 @@ class Recipe:
         labels = {name: self.labels[name] for name, coded in reads if coded or name not in self.numbers}
         return Recipe(formula, numbers, labels, frozen=self.frozen)
 
+    def without_effects(self) -> Recipe:
+        """Reading no categories but those of the terms.
+
+        Whoever holds the others' codes must mask the rows.
+        """
+        formula = replace(self.formula, effects=())
+        used = {name for expression, _ in _roles(formula) for name in columns_of(expression)}
+        return replace(
+            self, formula=formula, labels={name: field for name, field in self.labels.items() if name in used}
+        )
+
     def check_fits(self, source: Source) -> None:
         """Refuse other rows that lack a column, or hold something else in it."""
         for name in (*self.numbers, *self.labels):

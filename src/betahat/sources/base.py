@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -44,6 +44,7 @@ class Batch(ABC):
     start: int  # rows before this batch
     size: int
     done: float | None = None  # the share of the source read by the end of this batch, where that is known
+    within: str = ""  # follows a row's number, where the source is one of several parts
 
     @abstractmethod
     def numbers(self, name: str) -> Floats:
@@ -55,7 +56,13 @@ class Batch(ABC):
 
     def place(self, row: int) -> str:
         """How a message names a row of this batch, counted from zero, so that the user can find it."""
-        return f"row {self.start + row + 1:,}"
+        return f"row {self.start + row + 1:,}{self.within}"
+
+
+class Part(Protocol):
+    """Some of a source's rows, which can be sent to a worker and read there."""
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]: ...
 
 
 class Source(ABC):
@@ -66,6 +73,8 @@ class Source(ABC):
     index: Any = None  # the pandas index that row-wise results keep
     size: int | None = None  # the number of rows, where it is known without reading them
     advice: str = ""  # to follow "there is no such column": where the names came from, if that was a choice
+    files: tuple[str, ...] = ()  # which no output may overwrite
+    remote: bool = False  # its rows are on a cluster, and only `parts` can reach them
 
     @abstractmethod
     def field(self, name: str, *, as_labels: bool = False) -> Field:
@@ -78,6 +87,14 @@ class Source(ABC):
     def notes(self, name: str) -> list[str]:
         """Sentences on how a column's cells were understood. They are complete once it has been read."""
         return []
+
+    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> Sequence[Part]:
+        """The rows in order. A Dask task that gives a part may stand in for one."""
+        return [self]
+
+    def reconsider(self, name: str) -> None:
+        """Judge a column again, after one of the `parts` raised `Reread` for it."""
+        raise NotImplementedError
 
 
 class Reread(Exception):

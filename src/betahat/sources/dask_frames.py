@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from betahat.errors import BetahatError, DataError, RequestError
-from betahat.sources.base import Batch, Field, Source
+from betahat.sources.base import Batch, Field, Part, Source
 from betahat.sources.frames import frame_source
 
 
@@ -34,18 +34,14 @@ def _field_in(frame: Any, name: str, as_labels: bool) -> Field | BetahatError | 
         return error
 
 
-class _Partition(Source):
+class _Partition:
     """Its messages say which partition a row is in."""
 
     def __init__(self, frame: Any, number: int) -> None:
-        self.inner, self.number = _opened(frame), number
-        self.names, self.size = self.inner.names, self.inner.size
-
-    def field(self, name: str, *, as_labels: bool = False) -> Field:
-        return self.inner.field(name, as_labels=as_labels)
+        self.frame, self.number = frame, number
 
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
-        for batch in self.inner.batches(numbers, labels, rows) if self.size else ():
+        for batch in _opened(self.frame).batches(numbers, labels, rows):
             batch.within = f" of partition {self.number}"
             yield batch
 
@@ -73,7 +69,7 @@ class DaskSource(Source):
         """The declared type, except for text and objects: those are judged in the first partition that
         has values.
         """
-        from dask import delayed
+        from dask.delayed import delayed
 
         declared, column = self._empty.field(name, as_labels=as_labels), self._frame[self._originals[name]]
         if column.dtype.name == "category":  # unknown categories may come in another order in each partition
@@ -86,8 +82,8 @@ class DaskSource(Source):
                 return found
         return declared
 
-    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> Sequence[Any]:
-        from dask import delayed
+    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> Sequence[Part]:
+        from dask.delayed import delayed
 
         partitions = self._delayed([*numbers, *labels])
         return [
@@ -96,6 +92,6 @@ class DaskSource(Source):
 
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
         raise RequestError(
-            "This needs every row in one process, so it cannot be distributed over a Dask frame. "
-            "Pass frame.compute(); or, to predict, use frame.map_partitions(fit.predict)."
+            "Rows of a Dask frame never come to this process. To predict them, "
+            "use frame.map_partitions(fit.predict)."
         )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from betahat.core.arrays import Floats
 from betahat.errors import DataError, suggest
-from betahat.sources.base import Batch, Field, Flavour, Labels, Source
+from betahat.sources.base import Batch, Field, Flavour, Labels, Part, Source
 from betahat.sources.columns import Column, Unusable
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
 
@@ -66,6 +66,25 @@ class ColumnBatch(Batch):
             raise unusable(name, cause) from None
 
 
+class HeldBatch(Batch):
+    """Some columns of a batch, converted once."""
+
+    def __init__(self, batch: Batch, numbers: Iterable[str], labels: Iterable[str]) -> None:
+        self.start, self.size = batch.start, batch.size
+        self._numbers = {name: batch.numbers(name) for name in numbers}
+        self._labels = {name: batch.labels(name) for name in labels}
+
+    def numbers(self, name: str) -> Floats:
+        return self._numbers[name]
+
+    def labels(self, name: str) -> Labels:
+        return self._labels[name]
+
+    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
+        """As a `Part`, it is its own only batch."""
+        yield self
+
+
 class MemorySource(Source):
     """Columns of one length. `load` makes the column at a position, when it is first used."""
 
@@ -100,6 +119,10 @@ class MemorySource(Source):
                 refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
             self._accepted.add(name)
         return column.field
+
+    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[Part]:
+        """These rows are only here, so their columns have to be sent."""
+        return [HeldBatch(batch, numbers, labels) for batch in self.batches(numbers, labels, SURVEY_ROWS)]
 
     def _glances(self) -> list[tuple[int, int]]:
         """Short stretches of rows, spread from the first to the last."""

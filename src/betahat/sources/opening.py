@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from betahat.errors import DataError
+from betahat.errors import DataError, RequestError
 from betahat.sources.base import Source
 from betahat.sources.file import File
 from betahat.sources.frames import frame_source, is_a
 
 
-def open_source(data: Any) -> Source:
+def open_source(data: Any, client: Any = None) -> Source:
     """The source for a frame, a dict of columns, a path or a `File`.
 
     >>> source = open_source({"x": [1, 2, None], "g": ["a", "b", "a"]})
@@ -22,8 +22,16 @@ def open_source(data: Any) -> Source:
     >>> next(source.batches(["x"], [], 10)).numbers("x").tolist()
     [1.0, 2.0, nan]
     """
+    if client is not None and not is_a(client, "distributed", "Client"):
+        raise RequestError(
+            f"client must be a Dask Client, as from distributed.Client(address), not {client!r}."
+        )
     if isinstance(data, Source):
         return data
+    if is_a(data, "dask.dataframe", "DataFrame"):
+        from betahat.sources.dask_frames import DaskSource
+
+        return DaskSource(data, client)
     if frame := frame_source(data):
         return frame
     if is_a(data, "polars", "LazyFrame"):
@@ -36,7 +44,8 @@ def open_source(data: Any) -> Source:
         return file_source(data if isinstance(data, File) else File(data))
     advice = " For a plain array, use ols_xy(X, y)." if isinstance(data, np.ndarray) else ""
     raise DataError(
-        f"Cannot read data from a value of type {type(data).__name__}. Pass a pandas, polars or Arrow frame, "
+        f"Cannot read data from a value of type {type(data).__name__}. Pass a pandas, polars, "
+        "Arrow or Dask frame, "
         f"a dict of columns, a path or a bh.File.{advice}"
     )
 

@@ -151,10 +151,9 @@ class LazySource(TypedSource):
 
 
 def query_pieces(
-    queries: Iterable[pl.LazyFrame], names: Sequence[str], file: str | None = None
+    queries: Iterable[pl.LazyFrame], names: Sequence[str], file: str | None = None, first: int = 1
 ) -> Iterator[Piece]:
     """Run queries in turn, for the named columns. Polars works ahead on threads of its own."""
-    first = 1
     for query in queries:
         known = query.collect_schema().names()
         # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.

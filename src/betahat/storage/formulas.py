@@ -4,6 +4,7 @@ saved model.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, cast, get_args
 
@@ -72,7 +73,7 @@ def _write_tree(node: Expression, recipe: Recipe) -> dict[str, Any]:
             "operator": node.operator,
             "operands": [_write_tree(operand, recipe) for operand in node.operands],
         }
-    settings = {name: spell(value) if name == "ref" else value for name, value in node.settings}
+    settings = {name: spell(value) if name == "ref" else value for name, value in sorted(node.settings)}
     tree = {"function": node.function, "argument": _write_tree(node.argument, recipe), "settings": settings}
     return tree | {"frozen": plain(recipe.frozen[node])} if learns(node) else tree
 
@@ -148,7 +149,7 @@ def _read_settings(function: str, record: Value) -> tuple[tuple[str, Setting], .
         "C": [{"contrast"}, {"contrast", "ref"}],
     }
     record.require(names in allowed.get(function, [set()]))
-    readers = {
+    readers: dict[str, Callable[[Value], Setting]] = {
         "degree": lambda value: value.whole(1, _HIGHEST_DEGREE),
         "df": lambda value: value.whole(1, MOST_COLUMNS),
         "raw": Value.flag,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from betahat.errors import DataError, RequestError, listing
 from betahat.sources.base import Source
 from betahat.sources.file import File
@@ -45,7 +47,9 @@ def file_source(file: File) -> Source:
             f"{one.name!r} is a {one.format} file and {other.name!r} a {other.format} file, which cannot be "
             "read together. Choose one kind, with a glob such as 'data/*.csv'."
         )
-    return TypedFiles(typed, file) if typed else CellSource(untyped, file)
+    source = TypedFiles(typed, file) if typed else CellSource(untyped, file)
+    source.files = tuple(os.path.abspath(location.name) for location in locations if location.name != "-")
+    return source
 
 
 def _table(location: Location, file: File) -> CellTable | TypedTable:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
 
-from betahat.errors import DataError, suggest
+from betahat.errors import DataError, RequestError, suggest
 
 Format: TypeAlias = Literal["delimited", "JSON Lines", "workbook", "Parquet", "Arrow", "Stata", "SPSS", "SAS"]
 
@@ -75,6 +75,14 @@ class Location:
     def title(self) -> str:
         """The name at the start of a sentence."""
         return "Standard input" if self.name == "-" else f"The file {self.name!r}"
+
+    def check_shared(self) -> None:
+        """Refuse what exists only as this process's own copy."""
+        if self.spool is not None:
+            raise RequestError(
+                f"{self.title} cannot be distributed: workers read plain files from a disk that they share. "
+                "Save it there, unpacked."
+            )
 
     def check_unchanged(self) -> None:
         """Refuse a file that was rewritten since it was opened."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from betahat.errors import RequestError
+from betahat.extras import require
 from betahat.sources.file import File
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
@@ -82,12 +82,7 @@ class StatisticalTable(TypedTable):
             offset += rows
 
     def _read(self, **settings: Any) -> tuple[pl.DataFrame, Any]:
-        try:
-            import pyreadstat
-        except ImportError:
-            raise RequestError(
-                f"Reading {self.location.format} files needs pyreadstat: pip install 'betahat[stata]'."
-            ) from None
+        pyreadstat = require("pyreadstat", "stata", f"Reading {self.location.format} files")
         with self.location.open() as (contents, _):
             sas = "read_xport" if contents.read(6) == b"HEADER" else "read_sas7bdat"
         read = getattr(pyreadstat, {"Stata": "read_dta", "SPSS": "read_sav"}.get(self.location.format, sas))

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from betahat.core.threads import keep_freed_memory
 from betahat.errors import DataError, LimitError
 from betahat.sources.file import option
 from betahat.sources.files.locations import Location
@@ -47,8 +48,7 @@ def _direct_lines(
 ) -> Generator[Lines, None, str | None]:
     """Blocks read straight into place, while they need no decoding and the end is not near."""
     start, size = 0, location.stamp[0]
-    # Once glibc has freed this much it reuses blocks, and stops faulting each in anew (see mallopt(3)).
-    np.empty(31 << 20, np.uint8)
+    keep_freed_memory()
     while True:
         file.seek(start + chunks * CHUNK_BYTES)
         if not file.readline(CHUNK_BYTES).endswith(b"\n") or (stop := file.tell()) > size - CHUNK_BYTES:

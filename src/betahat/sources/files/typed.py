@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from betahat.errors import DataError
+from betahat.sources.base import Part
 from betahat.sources.columns import Unusable
 from betahat.sources.file import File
 from betahat.sources.files.locations import Location
@@ -20,6 +22,7 @@ from betahat.sources.polars_columns import polars_field
 from betahat.sources.streams import POLARS_ERRORS, Piece, TypedSource, query_pieces
 
 _WINDOW_VALUES = 3 << 23  # 200 MB
+_PART_ROWS = 1 << 22
 
 
 class TypedTable(ABC):
@@ -37,11 +40,16 @@ class TypedTable(ABC):
     def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
         """The named columns, from the first row to the last, or to about the `limit`."""
 
+    def split(self) -> Iterator[TypedTable]:
+        """Parts that workers can read apart."""
+        yield self
+
 
 class ColumnarTable(TypedTable):
     """Parquet and Arrow."""
 
     size: int
+    _skipped = 0  # rows of the file before this part of it
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -62,10 +70,17 @@ class ColumnarTable(TypedTable):
         rows = limit or 1 << (_WINDOW_VALUES // max(len(names), 4)).bit_length() - 1
         try:
             query = self._query()
-            windows = (query.slice(start, rows) for start in range(0, limit or self.size, rows))
-            yield from query_pieces(windows, names, self.location.label)
+            starts = range(0, limit or self.size, rows)
+            windows = (query.slice(self._skipped + start, min(rows, self.size - start)) for start in starts)
+            yield from query_pieces(windows, names, self.location.label, self._skipped + 1)
         except POLARS_ERRORS as error:
             raise self.location.damaged(error) from error
+
+    def split(self) -> Iterator[TypedTable]:
+        for start in range(0, self.size, _PART_ROWS):
+            part = copy(self)
+            part._skipped, part.size = start, min(_PART_ROWS, self.size - start)
+            yield part
 
     def _query(self) -> pl.LazyFrame:
         location = self.location
@@ -84,10 +99,25 @@ class TypedFiles(TypedSource):
         super().__init__()
         self._tables, self._options = tables, options
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct))
+        self._dtypes: dict[str, pl.DataType] = {}
         sizes = [table.size for table in tables if table.size is not None]
         self.size = sum(sizes) if len(sizes) == len(tables) else None
 
+    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[Part]:
+        parts: list[Part] = []
+        for table in self._tables:
+            table.location.check_shared()
+            for own in table.split():
+                parts.append(part := TypedFiles([own], self._options))
+                part._dtypes = {name: self.dtype(name) for name in (*numbers, *labels)}
+        return parts
+
     def dtype(self, name: str) -> pl.DataType:
+        if name not in self._dtypes:
+            self._dtypes[name] = self._common_dtype(name)
+        return self._dtypes[name]
+
+    def _common_dtype(self, name: str) -> pl.DataType:
         for table in self._tables:
             table.names.position(name, table.location.title)
         found = {table.dtype(name): table.location.name for table in reversed(self._tables)}

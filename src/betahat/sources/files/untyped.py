@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from betahat.errors import DataError, counted, listing
-from betahat.sources.base import Batch, Field, Labels, Reread, Source
+from betahat.sources.base import Batch, Field, Labels, Part, Reread, Source
 from betahat.sources.columns import Unusable
 from betahat.sources.file import File, option
 from betahat.sources.files.cells import Block, CellTable, Plain, Task
@@ -48,6 +48,7 @@ class CellSource(Source):
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
         self.advice = tables[0].advice
         self._readings: dict[str, Reading] = {}
+        self._is_part = False
         self._signs: dict[str, bool] = {}
         self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
 
@@ -85,12 +86,25 @@ class CellSource(Source):
                     yield _CellBatch(run, start, tidy)
         except Misfit as misfit:
             name = misfit.args[0]
-            if readings[name].final:
-                raise DataError(f"Column {name!r} has changed since it was first read. Fit again.") from None
-            self._settle(name)
-            if name in numbers:
-                self.field(name)
+            if not self._is_part:  # a part sees too little to judge
+                self.reconsider(name)
+                if name in numbers:
+                    self.field(name)
             raise Reread(name) from None
+
+    def reconsider(self, name: str) -> None:
+        if self._readings[name].final:
+            raise DataError(f"Column {name!r} has changed since it was first read. Fit again.") from None
+        self._settle(name)
+
+    def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[Part]:
+        """One for each file."""
+        parts: list[Part] = []
+        for table in self._tables:
+            table.location.check_shared()
+            parts.append(part := CellSource([table], self._options))
+            part._readings, part._is_part = {name: self._reading(name) for name in (*numbers, *labels)}, True
+        return parts
 
     def _convert(
         self, numbers: Sequence[str], labels: Sequence[str], readings: Mapping[str, Reading], block: Block
