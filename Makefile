@@ -46,6 +46,7 @@ fuzz: $(VENV)/.has-test  ## The formula parser and the model loader, for FUZZ_SE
 	PYTHONPATH=tests $(BIN)/python tests/fuzz.py $(FUZZ_SECONDS)
 
 bench: $(VENV)/.has-bench  ## Each workload beside its peers
+	$(BIN)/python -m compileall -q src/betahat
 	$(BIN)/python -m benchmarks $(WORKLOADS)
 
 packages:  ## A wheel, an sdist and a git install each run the demo outside the checkout

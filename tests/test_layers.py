@@ -53,4 +53,4 @@ def test_importing_betahat_loads_no_heavy_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"pandas", "polars", "scipy", "matplotlib", "dask", "rich", "typer", "sklearn"} & set(loaded)
+    assert not {"pandas", "polars", "scipy", "matplotlib", "dask", "rich", "click", "sklearn"} & set(loaded)

@@ -6,12 +6,15 @@
 """
 
 from betahat.api.explaining import from_moments, interval
+from betahat.api.explanations import Effect, Explanation, Geometry
 from betahat.api.fit import Fit
 from betahat.api.fitting import anova, ols, ols_xy
 from betahat.api.keeping import load
 from betahat.api.many import Fits, ols_each, rolling
-from betahat.api.planning import design
-from betahat.api.sampling import simulate
+from betahat.api.planning import OptimalDesign, Plan, design
+from betahat.api.reports import Diagnosis, Summary
+from betahat.api.sampling import SamplingDistribution, simulate
+from betahat.api.simulation import Simulation
 from betahat.api.tables import table
 from betahat.errors import BetahatError, BetahatWarning, DataError, FormulaError, LimitError, RequestError
 from betahat.inference.options import HAC, Cluster
@@ -26,12 +29,21 @@ __all__ = [
     "BetahatWarning",
     "Cluster",
     "DataError",
+    "Diagnosis",
+    "Effect",
+    "Explanation",
     "File",
     "Fit",
     "Fits",
     "FormulaError",
+    "Geometry",
     "LimitError",
+    "OptimalDesign",
+    "Plan",
     "RequestError",
+    "SamplingDistribution",
+    "Simulation",
+    "Summary",
     "Test",
     "anova",
     "design",

@@ -150,6 +150,11 @@ def test_tests_of_a_cubic_in_years_equal_those_in_centred_years(vcov):
     assert_close(raw.f.statistic, centred.f.statistic, 1e-10)
 
 
+def test_inflation_is_centred_wherever_the_columns_span_a_constant():
+    plain, recoded = (bh.ols(formula, panel()).vif() for formula in ("y ~ x + z + g", "y ~ 0 + x + z + g"))
+    assert_close(recoded["gvif"][:2], plain["gvif"][:2], 1e-12)
+
+
 def test_a_combination_may_cancel_to_a_billionth():
     data = panel().assign(t=lambda d: d["firm"] + 1_790_000_000)
     far = bh.ols("y ~ t", data).estimate("Intercept + 1790000000 * t")

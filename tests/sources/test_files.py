@@ -219,7 +219,7 @@ def test_values_that_all_have_labels_are_a_factor(tmp_path, monkeypatch):
     assert numbers(source, "score") == [1, 1, 5, 5, 3]
     assert numbers(File(path, codes=True), "size") == [2, 1, None, 2, 1]
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(RequestError, match=r"pip install 'betahat\[stata\]'"):
+    with pytest.raises(RequestError, match=r'pip install "\.\[stata\]"'):
         open_source(path)
 
 

@@ -143,14 +143,14 @@ def from_moments(
     >>> bh.from_moments("weight ~ height", n=50, means=means, cov=[[100, 75], [75, 225]]).coef
     {'Intercept': -57.5, 'height': 0.75}
     """
-    from betahat.api.moments import MomentFit
+    from betahat.api.fit import Fit
     from betahat.explain.moments import moment_model
     from betahat.explain.published import Published
     from betahat.inference.covariance import Covariance
 
     model = moment_model(formula, Published.checked(n, means, cov, sd, corr))
     frames = any(type(given).__module__.startswith("pandas") for given in (means, cov, corr))
-    return MomentFit._announced(model, Covariance.classical(model), "pandas" if frames else "polars")
+    return Fit._announced(model, Covariance.classical(model), "pandas" if frames else "polars")
 
 
 def interval(estimate: float, se: float, df: float, level: float = 0.95) -> tuple[float, float]:

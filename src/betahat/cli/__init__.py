@@ -5,38 +5,21 @@ from __future__ import annotations
 import io
 import sys
 import warnings
-from typing import Annotated
 
-import typer
+import click
 
 from betahat import __version__
 from betahat.cli import explain, fit, plan, predict
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.present.page import printable
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # a user's text in a message stays text
+
+@click.group(
+    commands=[fit.fit, predict.predict, explain.explain, plan.plan],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit.fit, predict.predict, explain.explain, plan.plan):
-    app.command()(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"betahat {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="betahat %(version)s")
+def command() -> None:
     """Ordinary least squares with complete inference.
 
     \b
@@ -59,7 +42,7 @@ def main() -> None:
         warnings.simplefilter("always", BetahatWarning)
         warnings.showwarning = _show_warning
         try:
-            app(prog_name="betahat")
+            command(prog_name="betahat")
         except BetahatError as error:
             print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
             sys.exit(2)

@@ -2,27 +2,29 @@
 
 import dataclasses
 import sys
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
-from betahat.cli.options import FileArgument, Fitting, FormulaArgument, Reading, grouped
+from betahat.cli.options import FILES, Fitting, Reading, json_option, level_option, options_of
 from betahat.cli.output import print_json
 from betahat.errors import counted
 from betahat.present.page import printable
 
 
-@grouped
+@click.command(epilog=FILES)
+@click.argument("file")
+@click.argument("formula")
+@click.argument("term")
+@level_option
+@json_option
+@options_of(Fitting)
+@options_of(Reading)
 def explain(
-    file: FileArgument,
-    formula: FormulaArgument,
-    term: Annotated[str, Argument(metavar="TERM", help="A coefficient, or a whole term such as a factor.")],
-    fitting: Fitting,
-    reading: Reading,
-    level: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
-    json: Annotated[bool, Option("--json", help="Print strict JSON, at full precision.")] = False,
+    file: str, formula: str, term: str, fitting: Fitting, reading: Reading, level: float, json: bool
 ) -> None:
-    """Say what a coefficient means, what holding the others fixed does, and why it is uncertain.
+    """Say what a coefficient means, and why it is uncertain.
+
+    TERM is a coefficient, or a whole term such as a factor.
 
     \b
     Examples:

@@ -3,37 +3,43 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import click
 
 import betahat as bh
-from betahat.cli.options import FileArgument, Fitting, FormulaArgument, Reading, grouped
+from betahat.cli.options import FILES, Fitting, Reading, json_option, level_option, options_of
 from betahat.cli.output import print_json
 from betahat.errors import DataError, RequestError
 from betahat.extras import require
 
 
-@grouped
+@click.command(epilog=FILES)
+@click.argument("file")
+@click.argument("formula")
+@options_of(Fitting)
+@level_option
+@click.option("--by", metavar="COLUMN", multiple=True, help="One fit per group. Repeat for several columns.")
+@click.option("--check", is_flag=True, help="Check the model's assumptions, with advice.")
+@json_option
+@click.option("--save", metavar="JSON", help="Save the model, for `betahat predict`.")
+@click.option("--report", metavar="HTML", help="Write a self-contained report with plots.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers read FILE from a shared disk."
+)
+@options_of(Reading)
 def fit(
-    file: FileArgument,
-    formula: FormulaArgument,
+    file: str,
+    formula: str,
     fitting: Fitting,
     reading: Reading,
-    level: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
-    check: Annotated[bool, Option("--check", help="Check the model's assumptions, with advice.")] = False,
-    json: Annotated[bool, Option("--json", help="Print strict JSON, at full precision.")] = False,
-    save: Annotated[str | None, Option(metavar="JSON", help="Save the model, for `betahat predict`.")] = None,
-    report: Annotated[
-        str | None, Option(metavar="HTML", help="Write a self-contained report with plots.")
-    ] = None,
-    by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="One fit per group. Repeat for several columns.")
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        Option(metavar="ADDRESS", help="A Dask scheduler whose workers read FILE from a shared disk."),
-    ] = None,
+    level: float,
+    by: tuple[str, ...],
+    check: bool,
+    json: bool,
+    save: str | None,
+    report: str | None,
+    scheduler: str | None,
 ) -> None:
     """Fit a linear model and print its summary.
 

@@ -1,52 +1,49 @@
 """The options that several commands share, each group declared once."""
 
+from __future__ import annotations
+
 import functools
-import inspect
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, field, fields
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 import betahat as bh
 from betahat.errors import BetahatWarning, RequestError
 from betahat.inference.options import Vcov, checked_vcov
 
-FileArgument = Annotated[
-    str,
-    Argument(
-        metavar="FILE",
-        help="CSV, TSV, xlsx, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS; a folder or a quoted glob; "
-        "- for standard input.",
-    ),
-]
-FormulaArgument = Annotated[
-    str, Argument(metavar="FORMULA", help='The model, in quotes: "y ~ x + log(z) + group".')
-]
+FILES = (
+    "FILE is CSV, TSV, xlsx, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS; "
+    "a folder or a quoted glob of them; "
+    "or - for standard input."
+)
+level_option = click.option("--level", default=0.95, show_default=True, help="The level of the intervals.")
+json_option = click.option("--json", is_flag=True, help="Print strict JSON, at full precision.")
+
+
+def _option(words: str, **settings: Any) -> Any:
+    return field(metadata={"help": words, **settings})
 
 
 @dataclass(frozen=True)
 class Reading:
     """What a file's contents may leave open."""
 
-    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or by number from 1.")] = None
-    separator: Annotated[str | None, Option(help="The character between cells, or tab or space.")] = None
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
-    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1252.")] = None
-    missing: Annotated[list[str] | None, Option(help="A value that means missing. Repeat for several.")] = (
-        None
+    sheet: str | None = _option("A workbook's sheet, by name or by number from 1.")
+    separator: str | None = _option("The character between cells, or tab or space.")
+    decimal: str | None = _option("The decimal mark.", metavar=".|,")
+    encoding: str | None = _option("The text encoding, such as cp1252.")
+    missing: tuple[str, ...] = _option("A value that means missing. Repeat for several.", multiple=True)
+    keep: tuple[str, ...] = _option(
+        "A spelling of missing, such as NA, that is real text here.", multiple=True
     )
-    keep: Annotated[
-        list[str] | None, Option(help="A spelling of missing, such as NA, that is real text here.")
-    ] = None
-    dates: Annotated[str | None, Option(help="The order of dates such as 03/04/2025: dmy, mdy or ymd.")] = (
-        None
-    )
-    header: Annotated[int | None, Option(help="The row with the column names, from 1; 0 for none.")] = None
-    footer: Annotated[int | None, Option(help="How many filled rows at the end are not data.")] = None
-    ragged: Annotated[str | None, Option(help="For rows of the wrong length: pad or drop.")] = None
-    codes: Annotated[bool, Option("--codes", help="Read labelled Stata and SPSS values as numbers.")] = False
+    dates: str | None = _option("The order of dates such as 03/04/2025.", metavar="dmy|mdy|ymd")
+    header: int | None = _option("The row with the column names, from 1; 0 for none.", type=int)
+    footer: int | None = _option("How many filled rows at the end are not data.", type=int)
+    ragged: str | None = _option("What to do with rows of the wrong length.", metavar="pad|drop")
+    codes: bool = _option("Read labelled Stata and SPSS values as numbers.", is_flag=True)
 
     def file(self, path: str) -> bh.File:
         settings: dict[str, Any] = dict(vars(self))
@@ -59,26 +56,17 @@ class Reading:
 class Fitting:
     """How a model is fitted."""
 
-    weights: Annotated[str | None, Option(metavar="COLUMN", help="Precision weights.")] = None
-    counts: Annotated[str | None, Option(metavar="COLUMN", help="How often each row occurred.")] = None
-    vcov: Annotated[
-        str | None,
-        Option(
-            metavar="KIND",
-            help="Standard errors: classical (default), HC0 to HC3, HAC, or with --cluster CR1 to CR3.",
-        ),
-    ] = None
-    cluster: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Cluster the standard errors. Repeat for several ways."),
-    ] = None
-    lags: Annotated[int | None, Option(help="Newey-West lags. Implies --vcov HAC.")] = None
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="The order of rows for Newey-West. Implies --vcov HAC.")
-    ] = None
-    sigma: Annotated[float | None, Option(help="A known standard deviation of the errors, for z tests.")] = (
-        None
+    weights: str | None = _option("Precision weights.", metavar="COLUMN")
+    counts: str | None = _option("How often each row occurred.", metavar="COLUMN")
+    vcov: str | None = _option(
+        "Standard errors: classical (default), HC0 to HC3, HAC, or with --cluster CR1 to CR3.", metavar="KIND"
     )
+    cluster: tuple[str, ...] = _option(
+        "Cluster the standard errors. Repeat for several ways.", metavar="COLUMN", multiple=True
+    )
+    lags: int | None = _option("Newey-West lags. Implies --vcov HAC.", type=int)
+    time: str | None = _option("The order of rows for Newey-West. Implies --vcov HAC.", metavar="COLUMN")
+    sigma: float | None = _option("A known standard deviation of the errors, for z tests.", type=float)
 
     def covariance(self) -> Vcov:
         kind: Any = self.vcov.upper() if self.vcov else None
@@ -99,7 +87,7 @@ class Fitting:
         with warnings.catch_warnings(action="ignore", category=BetahatWarning):
             return bh.ols(formula, data, client=client, **self._keywords())
 
-    def fit_each(self, formula: str, data: bh.File, by: list[str]) -> bh.Fits:
+    def fit_each(self, formula: str, data: bh.File, by: tuple[str, ...]) -> bh.Fits:
         with warnings.catch_warnings(action="ignore", category=BetahatWarning):
             return bh.ols_each(formula, data, by, **self._keywords())
 
@@ -112,27 +100,17 @@ class Fitting:
         }
 
 
-def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the fields of each `Reading` or `Fitting` parameter as options, after the command's own."""
-    own = inspect.signature(command, eval_str=True).parameters.values()
-    groups = {
-        parameter.name: parameter.annotation
-        for parameter in own
-        if parameter.annotation in (Fitting, Reading)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+def options_of(group: type[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Offer each field of a group as an option, and hand the command the group under its name."""
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        built = {
-            name: group(**{field: given.pop(field) for field in fields[name]})
-            for name, group in groups.items()
-        }
-        command(**given, **built)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            built = group(**{own.name: given.pop(own.name) for own in fields(group)})
+            command(**given, **{group.__name__.lower(): built})
 
-    parameters = [parameter for parameter in own if parameter.name not in groups]
-    parameters += [parameter for group in fields.values() for parameter in group.values()]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    run.__dict__["__signature__"] = inspect.Signature(keywords)
-    return run
+        for own in reversed(fields(group)):
+            click.option(f"--{own.name}", **own.metadata)(run)
+        return run
+
+    return decorate

@@ -3,48 +3,54 @@
 import shutil
 import sys
 import tempfile
-from typing import Annotated, Any
 
-from typer import Argument, Option
+import click
 
 import betahat as bh
 from betahat.api.predicting import write_predictions
-from betahat.cli.options import FileArgument, Reading, grouped
+from betahat.cli.options import FILES, Reading, level_option, options_of
+from betahat.inference.predict import Interval
 from betahat.sources import open_source
 from betahat.sources.writing import replacing
 
 
-@grouped
+@click.command(epilog=FILES)
+@click.argument("model")
+@click.argument("file")
+@click.option(
+    "--interval",
+    type=click.Choice(["confidence", "prediction"]),
+    help="For the mean, or for one new response.",
+)
+@level_option
+@click.option(
+    "--id", "ids", metavar="COLUMN", multiple=True, help="Copy this column to the output. Repeat for several."
+)
+@click.option("--output", metavar="CSV", help="Write here, and not to standard output.")
+@options_of(Reading)
 def predict(
-    model: Annotated[str, Argument(metavar="MODEL", help="A model saved by `betahat fit --save`.")],
-    file: FileArgument,
+    model: str,
+    file: str,
     reading: Reading,
-    interval: Annotated[
-        str | None,
-        Option(metavar="KIND", help="confidence, for the mean; or prediction, for one new response."),
-    ] = None,
-    level: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
-    ids: Annotated[
-        list[str] | None,
-        Option("--id", metavar="COLUMN", help="Copy this column to the output. Repeat for several."),
-    ] = None,
-    output: Annotated[
-        str | None, Option(metavar="CSV", help="Write here, and not to standard output.")
-    ] = None,
+    interval: Interval,
+    level: float,
+    ids: tuple[str, ...],
+    output: str | None,
 ) -> None:
     """Predict each row of a file from a saved model, as CSV.
+
+    MODEL is a file that `betahat fit --save` wrote.
 
     \b
     Example:
       betahat predict model.json new.csv --interval prediction --id name --output predictions.csv
     """
     fit, source = bh.load(model), open_source(reading.file(file))
-    kind: Any = interval
     if output is not None:
         with replacing(output, (model, *source.files)) as target:
-            write_predictions(fit, target, source, kind, level, ids or ())
+            write_predictions(fit, target, source, interval, level, ids)
         return
     with tempfile.TemporaryFile() as spool:  # an error late in the file must not leave half a table printed
-        write_predictions(fit, spool, source, kind, level, ids or ())
+        write_predictions(fit, spool, source, interval, level, ids)
         spool.seek(0)
         shutil.copyfileobj(spool, sys.stdout.buffer)

@@ -47,6 +47,14 @@ class Problem:
         leading = np.array_equal(chosen[:-1][: self.carriers], np.arange(self.carriers))
         return Problem(self.coding.pick(chosen), self.carriers * leading, self.precision[chosen])
 
+    def after_constant(self) -> Problem:
+        """With an intercept in front, whether or not it had one."""
+        old, first = self.coding, np.zeros(1, np.int64)
+        coding = Sparse(old.height + 1, old.rows + 1, old.columns, old.values).plus(
+            first, first, doubled(np.ones(1))
+        )
+        return Problem(coding, 1, np.append(FLOAT64_PRECISION, self.precision))
+
 
 @dataclass(frozen=True)
 class Solution:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
 
-from betahat.caching import cached_property
 from betahat.core.accuracy import settle_digits
 from betahat.core.arrays import Doubled, Floats, Indices
 from betahat.core.doubled import Sparse, doubled, rounded, square_root
-from betahat.core.solve import Problem, Solution, column_norms, solve
+from betahat.core.solve import Solution, column_norms, solve
 from betahat.core.summary import Summary
 from betahat.errors import DataError, FormulaError, counted
 from betahat.explain.published import ROUNDING, Published
@@ -22,7 +21,7 @@ from betahat.explain.scales import constant, variables_in
 from betahat.formula import columns_of, label, parse
 from betahat.formula.tree import Call, Column, Expression, Formula, Operation
 from betahat.inference.estimate import Totals, checked_design
-from betahat.inference.model import Model
+from betahat.inference.model import Model, Noise
 from betahat.matrix.columns import Design
 from betahat.matrix.layout import Layout
 from betahat.matrix.recipe import Recipe
@@ -35,22 +34,6 @@ _REMARK = (
     "The fit comes from moments, so it is no more precise than they are, "
     "and the ranges of the variables are unknown."
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class MomentModel(Model):
-    """Its summary holds 16 digits, not 30, so a column or a residual is lost in rounding much sooner."""
-
-    precision: Floats
-    floor: float  # residuals no longer than this are rounding
-
-    @cached_property
-    def problem(self) -> Problem:
-        return replace(self.design.problem(self.summary.keys), precision=self.precision)
-
-    @cached_property
-    def exact(self) -> bool:
-        return self.df_resid == 0 or self.solution.exact or self.solution.residual_norm <= self.floor
 
 
 class _Lines:
@@ -166,7 +149,7 @@ def _summarised(lines: _Lines, columns: list[Line], keys: tuple[Hashable, ...]) 
     return Summary(keys, gram, origin, exponent)
 
 
-def moment_model(text: str, published: Published) -> MomentModel:
+def moment_model(text: str, published: Published) -> Model:
     formula, lines = _parsed(text, published), _Lines(published)
     variables = [*(term[0] for term in formula.terms), *formula.responses, *formula.offsets]
     columns = [lines.of(term[0].expression) for term in formula.terms]
@@ -182,7 +165,7 @@ def moment_model(text: str, published: Published) -> MomentModel:
     return _solved(design, totals, bulk)
 
 
-def _solved(design: Design, totals: Totals, bulk: Floats) -> MomentModel:
+def _solved(design: Design, totals: Totals, bulk: Floats) -> Model:
     """An error in the Gram matrix leaves its square root of a column that is truly dependent."""
     summary, tally = totals
     problem = design.problem(summary.keys)
@@ -197,8 +180,8 @@ def _solved(design: Design, totals: Totals, bulk: Floats) -> MomentModel:
         )
     solution, digits = _settled(solution, bulk, design.intercept)
     rows = "a fit from moments has none"
-    return MomentModel(
-        design, summary, tally, solution, digits, rows, remarks=(_REMARK,), precision=precision, floor=floor
+    return Model(
+        design, summary, tally, solution, digits, rows, remarks=(_REMARK,), noise=Noise(precision, floor)
     )
 
 

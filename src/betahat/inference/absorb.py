@@ -30,6 +30,7 @@ from betahat.formula.tree import Term
 from betahat.inference.absorbed import AbsorbedModel, Effect, Within
 from betahat.inference.estimate import checked_design, learn, no_rows, read, solve_accurately, source_remarks
 from betahat.inference.forms import Forms
+from betahat.inference.model import Noise
 from betahat.matrix.columns import Design
 from betahat.matrix.freeze import learns
 from betahat.matrix.groups import Keys, group_codes, join_keys
@@ -98,11 +99,13 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
         known_sigma,
         remarks,
         rows.source.files,
+        Noise(
+            problem.precision,
+            float(2 * _EPSILON * raw_norms[-1] + noise[-1] + noise[:-1] @ np.abs(solution.beta[0])),
+        ),
         undemeaned=totals.summary,
         effects=effects,
         effects_rank=rank,
-        precision=problem.precision,
-        floor=float(2 * _EPSILON * raw_norms[-1] + noise[-1] + noise[:-1] @ np.abs(solution.beta[0])),
         witness=witness,
         within=within,
         panel=panel,

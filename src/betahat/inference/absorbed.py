@@ -93,8 +93,6 @@ class AbsorbedModel(Model):
     undemeaned: Summary
     effects: Sequence[Effect]
     effects_rank: int
-    precision: Floats  # of each demeaned column, for the rank rule
-    floor: float  # residuals no longer than this are rounding
     witness: Floats  # the columns' part of the signature, which catches rows that break an aliasing
     within: Within | None = None  # these two go with the rows
     panel: Panel | None = None
@@ -105,7 +103,8 @@ class AbsorbedModel(Model):
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem(self.space.coding(self.summary.keys), 0, self.precision)
+        assert self.noise is not None
+        return Problem(self.space.coding(self.summary.keys), 0, self.noise.precision)
 
     @property
     def raw(self) -> Summary:
@@ -118,10 +117,6 @@ class AbsorbedModel(Model):
     @property
     def effect_sizes(self) -> dict[str, int]:
         return {effect.label: int(np.isfinite(effect.values).sum()) for effect in self.effects}
-
-    @cached_property
-    def exact(self) -> bool:
-        return self.df_resid == 0 or self.solution.exact or self.solution.residual_norm <= self.floor
 
     @cached_property
     def centred(self) -> bool:

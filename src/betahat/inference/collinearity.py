@@ -17,13 +17,18 @@ def inflation(model: Model, columns: list[int]) -> float:
     """det(inv(X'X)) on these kept columns, over what it would be with no other term but the constant."""
     if not columns:
         return math.nan
-    carriers = [j for j in range(model.problem.carriers) if j not in columns and model.solution.kept[j]]
-    alone = solve(model.summary, model.problem.pick(np.array([*carriers, *columns, model.design.width])))
+    problem, constant = (
+        model.problem.pick(np.array([*columns, model.design.width])),
+        model.centred and not model.absorbed,
+    )
+    alone = solve(model.summary, problem.after_constant() if constant else problem)
+    if constant and alone.rank <= len(columns):  # these are the columns that stand in for the intercept
+        alone = solve(model.summary, problem)
     together = Frame.of(model.solution.root[:, :, columns]).change[0]
-    if alone.rank < len(carriers) + len(columns) or len(together) < len(columns):
+    if min(alone.rank, len(together)) < len(columns):
         return math.inf
     # Each diagonal entry of a root is one over the length that its column adds to those before it.
-    logs = np.log(alone.root[0].diagonal()[len(carriers) :] * together.diagonal())
+    logs = np.log(alone.root[0].diagonal()[-len(columns) :] * together.diagonal())
     with np.errstate(over="ignore"):
         return float(np.exp(-2 * logs.sum()))
 

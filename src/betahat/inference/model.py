@@ -25,7 +25,14 @@ from betahat.matrix.piece import Piece
 from betahat.matrix.tally import Tally
 
 # Row-wise sums that cancel by less than this factor keep 13 digits in plain float64.
-_PLAIN_CANCELLATION = 1e3
+PLAIN_CANCELLATION = 1e3
+
+
+class Noise(NamedTuple):
+    """For a summary of columns that were not exact: demeaned ones, or published moments."""
+
+    precision: Floats  # of each column and the response, for the rank rule
+    floor: float  # residuals no longer than this are rounding
 
 
 class Held(NamedTuple):
@@ -53,6 +60,7 @@ class Model:
     known_sigma: float | None = None
     remarks: tuple[str, ...] = ()  # notes on how the data was read, and on updates
     input_files: tuple[str, ...] = ()  # which no output may overwrite
+    noise: Noise | None = None
 
     @property
     def space(self) -> Space:
@@ -60,7 +68,8 @@ class Model:
 
     @cached_property
     def problem(self) -> Problem:
-        return self.design.problem(self.summary.keys)
+        problem = self.design.problem(self.summary.keys)
+        return problem if self.noise is None else replace(problem, precision=self.noise.precision)
 
     @property
     def raw(self) -> Summary:
@@ -103,7 +112,8 @@ class Model:
 
     @cached_property
     def exact(self) -> bool:
-        return self.df_resid == 0 or self.solution.exact
+        within_noise = self.noise is not None and self.solution.residual_norm <= self.noise.floor
+        return self.df_resid == 0 or self.solution.exact or within_noise
 
     @property
     def rss(self) -> Fraction:
@@ -221,10 +231,10 @@ class Model:
         """The columns of Q before weighting; where asked, after the residual."""
         solution = self.solution
         matrix = np.pad(transposed(solution.root), ((0, 0), (0, 1), (0, 0)))
-        exact = solution.amplification.max(initial=0) > _PLAIN_CANCELLATION
+        exact = solution.amplification.max(initial=0) > PLAIN_CANCELLATION
         if residual:
             matrix = np.concatenate([self._residual(), matrix], axis=2)
-            exact |= solution.bulk > _PLAIN_CANCELLATION * solution.residual_norm
+            exact |= solution.bulk > PLAIN_CANCELLATION * solution.residual_norm
         return self.forms(matrix, exact=bool(exact))
 
 

@@ -101,7 +101,7 @@ class Predictor:
         if null.matrix.shape[2] and not model.absorbed:
             fitted[self._inestimable(piece, null, distance)] = np.nan
         se[np.isnan(fitted)] = np.nan
-        columns = {"fitted": fitted, "se": se, "extrapolated": self._outside(piece) & keep}
+        columns = {"fitted": fitted, "se": se, "extrapolated": self._outside(piece)}
         if self.interval:
             spread = se if self.interval == "confidence" else np.hypot(se, self._noise(piece, weights))
             half = t_critical(self.level, df) * spread
@@ -145,8 +145,13 @@ class Predictor:
             broken[span] = (np.abs(null.values(part)) > allowed[:, None] * reach[span]).any(axis=0)
         return broken
 
-    def _outside(self, piece: Piece) -> Flags:
-        """Rows with a number beyond the range that its column had in the fit."""
+    def _outside(self, piece: Piece) -> NDArray[Any]:
+        """Rows with a number beyond the range that its column had in the fit.
+
+        Moments give no ranges: None.
+        """
+        if (self.model.tally.ranges[:, 0] > self.model.tally.ranges[:, 1]).any():
+            return np.full(piece.batch.size, None)
         seen = dict(zip(self.model.design.recipe.numbers, self.model.tally.ranges.tolist(), strict=True))
         outside = np.zeros(piece.batch.size, bool)
         for name, (lowest, highest) in zip(
@@ -155,7 +160,7 @@ class Predictor:
             low, high = seen[name]
             if lowest < low or highest > high:
                 outside |= (piece.column(name) < low) | (piece.column(name) > high)
-        return outside
+        return outside & piece.keep
 
     def _refuse_unseen(self, piece: Piece) -> None:
         for factor in piece.recipe.factors:

@@ -92,13 +92,14 @@ class Auxiliary(NamedTuple):
         """A further column on the model's columns and the `added` ones. With `constant`, one comes first."""
         model, k, places = self.model, self.model.design.width, self.summary.places
         coding = model.space.coding(self.summary.keys).pick(np.arange(k))
-        extra = np.array([0] * constant + [places[name] for name in (*added, response)])
-        rows = np.concatenate([np.arange(constant), np.arange(len(added) + 1) + k + constant])
-        coding = Sparse(k + len(extra), coding.rows + constant, coding.columns, coding.values)
-        precision = np.full(coding.height, 1e-10)  # the added columns are rounded
-        precision[constant : k + constant] = model.problem.precision[:k]
-        coding = coding.plus(rows, extra, doubled(np.ones(len(extra))))
-        return solve(self.summary, Problem(coding, 1 if constant else model.problem.carriers, precision))
+        extra = np.array([places[name] for name in (*added, response)])
+        coding = Sparse(k + len(extra), coding.rows, coding.columns, coding.values)
+        coding = coding.plus(np.arange(k, coding.height), extra, doubled(np.ones(len(extra))))
+        precision = np.append(
+            model.problem.precision[:k], np.full(len(extra), 1e-10)
+        )  # the added ones are rounded
+        problem = Problem(coding, model.problem.carriers, precision)
+        return solve(self.summary, problem.after_constant() if constant else problem)
 
 
 def auxiliaries(

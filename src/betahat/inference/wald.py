@@ -15,7 +15,7 @@ from betahat.core.solve import Problem, solve
 from betahat.core.summary import summarise
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_tail
-from betahat.inference.model import Model
+from betahat.inference.model import PLAIN_CANCELLATION, Model
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,15 @@ class Frame(NamedTuple):
     def of(cls, loadings: Doubled) -> Frame:
         """Nearly parallel loadings, as of a polynomial's terms, are the same problem as collinear columns."""
         _, rank, q = loadings.shape
-        if q == 1 and (size := lengths(loadings[0]))[0] > 0:
-            return cls(loadings[0] / size, doubled(1 / size[None]), np.ones(1, bool), np.empty((0, 1)))
+        if q <= rank and (sizes := lengths(loadings[0])).all():
+            basis, triangle = np.linalg.qr(loadings[0] / sizes)
+            if np.abs(triangle.diagonal()).min() > 1 / PLAIN_CANCELLATION:
+                signs = np.sign(triangle.diagonal())
+                change = np.linalg.inv(triangle * signs[:, None]).T
+                if lengths(change.T).max() < PLAIN_CANCELLATION:  # float64 has kept 13 digits
+                    return cls(
+                        basis * signs, doubled(np.tril(change) / sizes), np.ones(q, bool), np.empty((0, q))
+                    )
         products = [Product(()), *(Product((j,), q + j) for j in range(q))]
         block = Block(rank, [*loadings[0].T, *loadings[1].T], 0, products, q + 1, [CONSTANT, *range(q)])
         solution = solve(summarise(block), Problem.plain([*range(1, q + 1), 0], intercept=False))

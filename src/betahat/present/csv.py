@@ -32,7 +32,7 @@ def write_rows(file: BinaryIO, columns: Mapping[str, NDArray[Any] | Labels], *, 
 
     def series(name: str, values: NDArray[Any] | Labels) -> pl.Series:
         if not isinstance(values, Labels):
-            return pl.Series(name, values, nan_to_null=True)
+            return pl.Series(name, values.tolist() if values.dtype == object else values, nan_to_null=True)
         names = [*(defused(spell(level)) for level in values.levels.tolist()), None]
         return pl.Series(name, names, pl.String).gather(
             np.where(values.codes < 0, len(names) - 1, values.codes)

@@ -21,7 +21,7 @@ from betahat.inference.absorbed import AbsorbedModel, Effect
 from betahat.inference.covariance import Covariance
 from betahat.inference.estimates import Estimates
 from betahat.inference.glance import glance
-from betahat.inference.model import Model
+from betahat.inference.model import Model, Noise
 from betahat.inference.options import HAC, Cluster, ClusterKind, Vcov, checked_vcov
 from betahat.inference.sandwich import KnownDf
 from betahat.inference.wald import overall
@@ -100,7 +100,8 @@ def _model(record: Value) -> Model:
     design = Design(layout, tally.levels)
     record["columns"].require(list(record["columns"].texts()) == design.names, "does not match the formula")
     k, terms, absorbed = design.width, layout.recipe.formula.effects, record["absorbed"]
-    absorbed.require(bool(absorbed) == bool(terms))
+    noise = record["noise"]
+    absorbed.require(bool(absorbed) == bool(terms) and (noise or not terms))
     parts = (
         design,
         _summary(
@@ -112,6 +113,8 @@ def _model(record: Value) -> Model:
         _NO_ROWS,
         record["known_sigma"].number(math.ulp(0)) if record["known_sigma"] else None,
         record["remarks"].texts(),
+        (),
+        Noise(noise["precision"].array((k + 1,), 0), noise["floor"].number(0)) if noise else None,
     )
     if not terms:
         return Model(*parts)
@@ -123,8 +126,6 @@ def _model(record: Value) -> Model:
         undemeaned=_summary(absorbed["summary"], layout, layout.keys),
         effects=effects,
         effects_rank=absorbed["rank"].whole(1),
-        precision=absorbed["precision"].array((k + 1,), 0),
-        floor=absorbed["floor"].number(0),
         witness=absorbed["witness"].array((k,)),
     )
 

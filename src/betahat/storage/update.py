@@ -22,6 +22,11 @@ def update(model: Model, covariance: Covariance, source: Source, client: Any) ->
             "Absorbed fixed effects cannot be updated: new rows change what was taken out of the old. "
             "Fit again on all the rows."
         )
+    if model.noise is not None:
+        raise RequestError(
+            "A fit from moments cannot be updated with rows, since its moments are rounded. "
+            "Pool the moments, and call from_moments again."
+        )
     if covariance.vcov != "classical":
         raise RequestError(
             f"This fit's covariance ({covariance.description}) cannot be updated: "

@@ -35,6 +35,7 @@ def dump(model: Model, covariance: Covariance) -> bytes:
         "solution": _solution(model.solution),
         "digits": model.digits,
         "known_sigma": model.known_sigma,
+        "noise": model.noise and {"precision": plain(model.noise.precision), "floor": model.noise.floor},
         "remarks": model.remarks,
         "covariance": _covariance(without_rows(model, covariance)),
         "absorbed": _absorbed(model) if isinstance(model, AbsorbedModel) else None,
@@ -104,8 +105,6 @@ def _absorbed(model: AbsorbedModel) -> dict[str, Any]:
     return {
         "summary": _summary(model.undemeaned),
         "rank": model.effects_rank,
-        "precision": plain(model.precision),
-        "floor": model.floor,
         "witness": plain(model.witness),
         "effects": list(map(_effect, model.effects)),
     }
