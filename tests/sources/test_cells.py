@@ -253,3 +253,34 @@ def test_a_column_is_judged_alike_in_any_order(column, small_blocks, seed):
 
     for read in (numbers, labels):
         assert outcome(read, 1) == outcome(read, -1) != "changed"
+
+
+def test_a_point_in_euros_may_be_for_thousands(column):
+    with pytest.raises(DataError, match=r'"1\.500 €" in row 3, and nothing shows'):
+        numbers(column(["900 €", "1.500 €"]))
+    assert numbers(column(["900 €", "1.500 €"], decimal=",")) == [900, 1500]
+    assert numbers(column(["1.65 €", "1.659 €"])) == [1.65, 1.659]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["true", "false"], ["true", "false"]),
+        (["None", "NA"], ["None", None]),
+        (["1.0", " 2.50"], ["1.0", "2.50"]),
+        (["14/03/2025"], ["14/03/2025"]),
+        (["01", "-"], ["01", None]),
+    ],
+)
+def test_labels_that_are_known_to_be_text_keep_their_spelling(column, cells, expected):
+    source = open_source(column(cells))
+    source.read_as_text("x")
+    assert labels(source) == expected
+
+
+def test_verbatim_labels_are_the_cells_and_leave_the_numbers_alone(column):
+    cells = ["1.10", "1E5", "+49", "NA", " 7"]
+    source = open_source(column(cells))
+    source.read_as_text("x", verbatim=True)
+    assert labels(source) == cells
+    assert numbers(source) == [1.1, 100000, 49, None, 7]

@@ -167,3 +167,40 @@ def test_a_repeated_name_matters_only_when_used(write):
     assert numbers(source) == [2]
     with pytest.raises(DataError, match="2 columns named 'a'"):
         source.field("a")
+
+
+@pytest.mark.parametrize(
+    ("end", "footer"),
+    [
+        ("Total,3\nAverage,1.5\n", 2),
+        ("Mean,1.5\nSD,0.7\n", 2),
+        ("Min,1\nMean,1.5\nStd. dev.,0.7\n", 3),
+        ("Total,3\nSource: a survey,\n", 2),
+        ("Total,3\n\nSource: a survey\nRounded.\n", 3),
+    ],
+)
+def test_the_footer_that_a_refusal_offers_leaves_out_every_summary(write, end, footer):
+    path = write("g,x\na,1\nb,2\n" + end)
+    with pytest.raises(DataError, match=f"(?s)in row 4.*footer={footer} "):
+        numbers(path)
+    assert numbers(File(path, footer=footer)) == [1, 2]
+
+
+def test_a_total_is_found_after_a_number_but_a_rating_is_data(write):
+    with pytest.raises(DataError, match='"Total" in row 4'):
+        numbers(write(",g,x\n0,a,1\n1,b,2\n2,Total,3\n"))
+    assert numbers(write("x,rating\n1,Good\n2,Poor\n3,Average\n")) == [1, 2, 3]
+    assert numbers(write("name,x\nAnn,1\nMin,2\nMax,3\n")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("g;x\na;1,5\n", "g,x\na,1.500\n"), ("g,x\na,1.5\n", "g;x\na;1,500\n")]
+)
+def test_a_decimal_mark_is_not_taken_from_a_file_with_another_separator(write, first, second):
+    with pytest.raises(DataError, match=r"b\.csv"):
+        numbers([write(first, "a.csv"), write(second, "b.csv")])
+
+
+def test_files_with_other_separators_join_where_no_mark_is_in_doubt(write):
+    assert numbers([write("g;x\na;1,5\n", "a.csv"), write("g,x\na,2\n", "b.csv")]) == [1.5, 2]
+    assert numbers([write("g\tx\na\t1.5\n", "a.csv"), write("g,x\na,2.125\n", "b.csv")]) == [1.5, 2.125]

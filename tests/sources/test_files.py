@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import subprocess
 import sys
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from sources.reading import labels, numbers
 
 from betahat.errors import DataError, RequestError
 from betahat.sources import File, open_source
+from betahat.sources.writing import replacing
 
 FRAME = pl.DataFrame(
     {
@@ -251,3 +253,35 @@ def test_a_path_that_leads_nowhere_is_refused(write, tmp_path, name, message):
 def test_an_option_that_is_invalid_or_does_not_apply_is_refused(write, options):
     with pytest.raises(RequestError, match=next(iter(options))):
         open_source(File(write("x\n1\n"), **options))
+
+
+def test_a_json_number_has_a_decimal_point_whatever_the_text_beside_it_has(write):
+    path = write('{"x": 1.125, "z": "2,5", "id": 12345678901234567891}\n{"x": 2.375, "id": 1}', "data.jsonl")
+    assert numbers(path) == [1.125, 2.375]
+    assert numbers(path, "z") == [2.5, None]
+    assert labels(path, "id") == ["12345678901234567891", "1"]
+
+
+def test_a_workbook_date_is_copied_as_a_date(tmp_path):
+    pl.DataFrame({"x": [dt.date(2025, 3, 14)], "y": [1]}).write_excel(tmp_path / "days.xlsx")
+    source = open_source(tmp_path / "days.xlsx")
+    source.read_as_text("x", verbatim=True)
+    assert labels(source) == ["2025-03-14"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="standard input has no path there")
+def test_a_file_on_standard_input_is_not_overwritten(write):
+    path = write("x,y\n1,2\n2,3\n3,7\n")
+    with path.open() as file:
+        command = [sys.executable, "-m", "betahat", "fit", "-", "y ~ x", "--save", str(path)]
+        done = subprocess.run(command, stdin=file, capture_output=True, text=True, check=False)
+    assert "is an input" in done.stderr
+    assert path.read_text() == "x,y\n1,2\n2,3\n3,7\n"
+
+
+def test_an_input_in_the_home_folder_is_not_overwritten(write, monkeypatch):
+    path = write("old", "model.json")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(path.parent))
+    with pytest.raises(RequestError, match="is an input"), replacing("~/model.json", ["~/model.json"]):
+        pass

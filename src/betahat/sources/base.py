@@ -84,6 +84,13 @@ class Source(ABC):
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
         """Batches of exactly `rows` rows (the last may be shorter) that serve the named columns."""
 
+    def read_as_text(self, name: str, *, verbatim: bool = False) -> None:  # noqa: B027
+        """From now on, take a column's labels for text, even if its cells look like booleans or dates.
+
+        A few new rows may look so where the rows of a fit did not. `verbatim` labels also keep their
+        spaces and words such as NA. A source that declares its types has nothing to change.
+        """
+
     def notes(self, name: str) -> list[str]:
         """Sentences on how a column's cells were understood. They are complete once it has been read."""
         return []

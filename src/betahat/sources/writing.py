@@ -24,7 +24,8 @@ def replacing(
     draft = target.parent / f".betahat-{uuid.uuid4().hex}"
     try:
         if target.exists():
-            if any(os.path.exists(other) and target.samefile(other) for other in inputs):
+            others = map(os.path.expanduser, inputs)
+            if any(os.path.exists(other) and target.samefile(other) for other in others):
                 raise RequestError(
                     f"{os.fspath(path)!r} is an input, and would be overwritten. Choose another name."
                 )

@@ -48,7 +48,8 @@ def file_source(file: File) -> Source:
             "read together. Choose one kind, with a glob such as 'data/*.csv'."
         )
     source = TypedFiles(typed, file) if typed else CellSource(untyped, file)
-    source.files = tuple(os.path.abspath(location.name) for location in locations if location.name != "-")
+    # Standard input may be a file too, as in "< data.csv".
+    source.files = tuple("/dev/stdin" if own.name == "-" else os.path.abspath(own.name) for own in locations)
     return source
 
 

@@ -20,6 +20,7 @@ from betahat.sources.files.numbers import blank
 from betahat.sources.files.text import Lines, read_lines
 from betahat.sources.memory import Names, unusable
 from betahat.sources.mixtures import quoted
+from betahat.sources.spelling import looks_like_number
 from betahat.sources.streams import POLARS_ERRORS, Places
 
 
@@ -30,10 +31,12 @@ class JsonTable(CellTable):
         super().__init__(location, options)
         keys: dict[str, None] = {}
         self._nested: set[str] = set()
+        self._commas = options.decimal == ","  # whether numbers in quotes may have a decimal comma
         with closing(read_lines(location, options.encoding, 1)) as blocks:
             for record in self._objects(next(blocks), 1):
                 keys |= dict.fromkeys(record)
                 self._nested.update(key for key, value in record.items() if isinstance(value, list | dict))
+                self._commas = self._commas or any(map(_has_comma, record.values()))
         self.names = Names(list(keys))
 
     def usable(self) -> list[str]:
@@ -75,12 +78,11 @@ class JsonTable(CellTable):
         if not data.strip():
             return {name: Cells(pl.Series([], dtype=pl.String)) for name in names}, 0
         text = pl.read_ndjson(data, schema=dict.fromkeys(names or [""], pl.String))
-        if self.options.decimal != ",":
+        if not self._commas:
             return {name: Cells(text.get_column(name)) for name in names}, len(text)
         # The decimal mark is that of numbers in quotes. JSON's own always have a point.
         real = pl.read_ndjson(data, schema=dict.fromkeys(text.columns, pl.Float64), ignore_errors=True)
-        pairs = zip(names, text, real, strict=False)
-        return {name: Cells(blank(a, b.is_not_null()), b) for name, a, b in pairs}, len(text)
+        return {name: _cells(text.get_column(name), real.get_column(name)) for name in names}, len(text)
 
     def _objects(self, lines: Lines, first: int) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(lines.data.split(b"\n")[1:], first):
@@ -102,3 +104,13 @@ class JsonTable(CellTable):
             remedy = "The file seems to be cut off: copy it again"
         shown = quoted(line[:200].decode(errors="replace"))
         return DataError(f"{self.title} has no JSON object in row {number:,}: {shown}.\n{remedy}.")
+
+
+def _has_comma(value: object) -> bool:
+    return isinstance(value, str) and "," in value and looks_like_number(value)
+
+
+def _cells(text: pl.Series, real: pl.Series) -> Cells:
+    """Whole numbers stay text, which keeps every digit of a long id."""
+    real = blank(real, ~text.str.contains(".", literal=True))
+    return Cells(blank(text, real.is_not_null()), real)

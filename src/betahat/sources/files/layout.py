@@ -15,7 +15,9 @@ from betahat.sources.spelling import MISSING_VALUE, looks_like_number
 
 SAMPLE_ROWS = 200
 _MOST_TITLES = 30
-_TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|mean|average)\s*:?"
+_TOTAL = "(grand |sub)?totals?|sum|summe|gesamt"
+_SUMMARY = f"{_TOTAL}|mean|average"
+_STATISTIC = rf"{_SUMMARY}|median|min(imum)?|max(imum)?|count|n|sd|se|st(d|andard)?\.? ?(dev(iation|\.)?)?"
 
 
 class Row(NamedTuple):
@@ -104,19 +106,36 @@ def count_footer(rows: Sequence[Row], options: File, title: str) -> int:
         return options.footer
     end = len(rows)
     for at in range(len(rows) - 1, 0, -1):
-        if len(rows[at].filled) > 1 or _is_value(rows[at].filled[0]):
+        if not _is_remark(rows[at]):
             break
         if rows[at].number > rows[at - 1].number + 1 and len(rows[at - 1].filled) > 1:
             end = at  # lone sentences below a gap are footnotes
-    if end > 1:
-        _refuse_total(rows[end - 1], rows[: end - 1], title)
+    _refuse_summaries(rows[:end], len(rows), title)
     return len(rows) - end
 
 
-def _refuse_total(last: Row, others: Sequence[Row], title: str) -> None:
-    label = last.filled[0]
-    if re.fullmatch(_TOTAL, label, re.IGNORECASE) and not any(label in row.cells for row in others):
+def _refuse_summaries(rows: Sequence[Row], with_footnotes: int, title: str) -> None:
+    """Look among the statistics and remarks that end a table for a total or a mean."""
+    start = len(rows)
+    while start > 1 and (_label(rows[start - 1], _STATISTIC) or _is_remark(rows[start - 1])):
+        start -= 1
+    labels = [_label(row, _SUMMARY) for row in rows[start:]]
+    if any(label and not any(label in row.cells for row in rows[:start]) for label in labels):
+        first = next(at for at in range(start, len(rows)) if _label(rows[at], _STATISTIC))
         raise DataError(
-            f"{title} ends with {quoted(label)} in row {last.number:,}, which looks like a summary of the "
-            f"rows above.\nPass {option('footer', 1)} to leave it out, or 0 to keep it as data."
+            f"{title} has {quoted(_label(rows[first], _STATISTIC))} in row {rows[first].number:,}, which "
+            f"looks like a summary of the rows above.\nPass {option('footer', with_footnotes - first)} to "
+            "end the table "
+            "above it, or 0 to keep it as data."
         )
+
+
+def _label(row: Row, pattern: str) -> str:
+    """The row's first cell, if it fits. After numbers only a total counts: "Average" may be a rating."""
+    word = next((cell for cell in row.filled if not _is_value(cell)), "")
+    pattern = pattern if word == row.filled[0] else _TOTAL
+    return word if re.fullmatch(rf"({pattern})\s*:?", word, re.IGNORECASE) else ""
+
+
+def _is_remark(row: Row) -> bool:
+    return len(row.filled) == 1 and not _is_value(row.filled[0])

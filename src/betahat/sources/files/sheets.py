@@ -122,5 +122,5 @@ class SheetTable(CellTable):
 
 def _cells(text: pl.Series, floats: pl.Series, booleans: pl.Series) -> Cells:
     is_number = booleans.is_not_null() & ~text.is_in(["true", "false"]).fill_null(False)
-    text = text.str.strip_chars()
+    text = text.str.strip_chars().str.strip_suffix(" 00:00:00")  # a date, as the sheet shows it
     return Cells(blank(text, is_number | (text == "")), blank(floats, ~is_number))

@@ -13,11 +13,12 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.errors import DataError, counted, listing
 from betahat.sources.base import Batch, Field, Labels, Part, Reread, Source
 from betahat.sources.columns import Unusable
@@ -48,6 +49,7 @@ class CellSource(Source):
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
         self.advice = tables[0].advice
         self._readings: dict[str, Reading] = {}
+        self._texts: dict[str, bool] = {}  # columns whose labels are text, and whether verbatim
         self._is_part = False
         self._signs: dict[str, bool] = {}
         self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
@@ -56,13 +58,19 @@ class CellSource(Source):
         return {key: value for key, value in self.__dict__.items() if key != "_head"}
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
-        reading = self._reading(name)
+        reading = self._label_reading(name) if as_labels else self._reading(name)
         if reading.refusal and not as_labels:
             raise DataError(reading.refusal)
         return Field("text" if as_labels and reading.levels == "text" else reading.kind)
 
+    def read_as_text(self, name: str, *, verbatim: bool = False) -> None:
+        reading = self._reading(name)
+        # Whole numbers and codes keep their spelling anyway, and among them "-" is a gap.
+        if verbatim or reading.kind != "number" or reading.levels == "float":
+            self._texts[name] = verbatim
+
     def notes(self, name: str) -> list[str]:
-        notes = [*self._tables[0].notes(), *self._reading(name).notes]
+        notes = [*self._tables[0].notes(), *self._label_reading(name).notes]
         passes = [sum(batches.values(), Counter[str]()) for batches in self._gaps.get(name, {}).values()]
         if gaps := max(passes, key=Counter.total, default=None):
             notes.append(
@@ -77,9 +85,10 @@ class CellSource(Source):
             if self.field(name).kind == "text":
                 raise unusable(name, Unusable("text"))
         plain = {name: kind for name in numbers if name not in labels and (kind := readings[name].plain)}
-        texts = {name for name in labels if readings[name].kind == "text" or readings[name].levels == "text"}
-        tidy = {name: partial(self._tidy, name, rows) for name in texts}
-        convert = partial(self._convert, numbers, labels, readings)
+        as_labels = {name: self._label_reading(name) for name in labels}
+        texts = [name for name, reading in as_labels.items() if "text" in (reading.kind, reading.levels)]
+        tidy = {name: partial(self._tidy, name, rows) for name in texts if not self._texts.get(name)}
+        convert = partial(self._convert, {name: readings[name] for name in numbers}, as_labels)
         try:
             with closing(self._read(list(readings), plain, convert)) as pieces:
                 for run, start in regrouped(pieces, rows):
@@ -104,16 +113,15 @@ class CellSource(Source):
             table.location.check_shared()
             parts.append(part := CellSource([table], self._options))
             part._readings, part._is_part = {name: self._reading(name) for name in (*numbers, *labels)}, True
+            part._texts = self._texts
         return parts
 
-    def _convert(
-        self, numbers: Sequence[str], labels: Sequence[str], readings: Mapping[str, Reading], block: Block
-    ) -> Piece:
+    def _convert(self, numbers: Mapping[str, Reading], labels: Mapping[str, Reading], block: Block) -> Piece:
         columns = {}
-        for names, prefix, convert in ((numbers, "", values), (labels, _AS_LABELS, levels)):
-            for name in names:
+        for readings, prefix, convert in ((numbers, "", values), (labels, _AS_LABELS, levels)):
+            for name, reading in readings.items():
                 try:
-                    columns[prefix + name] = convert(block.cells[name], readings[name], self._options)
+                    columns[prefix + name] = convert(block.cells[name], reading, self._options)
                 except Misfit:
                     raise Misfit(name) from None
         return Piece(columns, block.places, block.done)
@@ -160,19 +168,50 @@ class CellSource(Source):
         if name not in self._readings:
             for table in self._tables:
                 table.position(name)
-            if reading := verdict(name, self._glance(name), self._setting(), final=False):
+            reading = verdict(name, self._glance(name), self._setting(), final=False)
+            if reading and not (reading.kind == "number" and self._dialects()):
                 self._readings[name] = reading
             else:
                 self._settle(name)
         return self._readings[name]
 
-    def _settle(self, name: str) -> None:
+    def _label_reading(self, name: str) -> Reading:
+        return Reading("text", final=True) if name in self._texts else self._reading(name)
+
+    def _examine(self, name: str) -> tuple[Survey, Reading]:
         survey = Survey(self._options)
         for block in self._read([name], {}, lambda block: block):
             survey.add(block.cells[name], block.places)
         reading = verdict(name, survey, self._setting(), final=True)
         assert reading is not None
+        return survey, reading
+
+    def _settle(self, name: str) -> None:
+        _, reading = self._examine(name)
+        if reading.kind == "number" and (doubt := self._disagreement(name, reading)):
+            reading = Reading("text", final=True, refusal=doubt)
         self._readings[name] = reading
+
+    def _dialects(self) -> list[list[CellTable]]:
+        """The files by separator, where those differ: then one file's decimal mark is no guide to all."""
+        groups: dict[str, list[CellTable]] = {}
+        for table in self._tables:
+            if table.separator and not self._options.decimal:
+                groups.setdefault(table.separator, []).append(table)
+        return list(groups.values()) if len(groups) > 1 else []
+
+    def _disagreement(self, name: str, joint: Reading) -> str | None:
+        for tables in self._dialects():
+            survey, own = CellSource(tables, self._options)._examine(name)
+            if own.refusal:
+                return own.refusal
+            if any(cells.count for cells in survey.either.values()) and own.decimal != joint.decimal:
+                return (
+                    f"Column {name!r} has the decimal mark {quoted(own.decimal)} in "
+                    f"{tables[0].location.name!r}, but {quoted(joint.decimal)} in other files.\n"
+                    f"Write them alike, or pass {option('decimal', joint.decimal)} if that is so in all."
+                )
+        return None
 
     def _glance(self, name: str) -> Survey:
         survey = Survey(self._options)

@@ -15,6 +15,7 @@ from betahat.sources.files.survey import Survey
 from betahat.sources.mixtures import Sightings, as_categories, outnumber
 
 _MARKS = {".": "point", ",": "comma"}
+_CONTINENTAL = frozenset({"€", "EUR", "R$", "₺", "₽", "kr", "kr.", "zł"})  # usually with a decimal comma
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -108,7 +109,7 @@ def _decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
 def _unshown_decimal(survey: Survey, setting: Setting, final: bool) -> tuple[str, str]:
     comma = setting.shown(",")
     # A point is the decimal mark unless something hints at a country that writes thousands with it.
-    hints = comma + (setting.separator == ";")
+    hints = comma + (setting.separator == ";" or not _CONTINENTAL.isdisjoint(survey.units))
     usual = hints == 0 or (hints == 1 and setting.shown("."))
     doubtful = survey.either[","] if usual or survey.either[","].count else survey.either["."]
     if not doubtful.count:
