@@ -201,3 +201,13 @@ def test_spread_is_neither_taken_nor_offered_where_it_has_no_meaning(rows, terms
 def test_pilots_that_do_not_scale_are_refused(rows, formula, vcov, message):
     with pytest.raises(bh.RequestError, match=message):
         bh.ols(formula, rows, vcov=vcov).plan("x", se=0.01)
+
+
+@pytest.mark.parametrize("term", ["treated", "center(treated)"])
+@pytest.mark.parametrize("effects", ["", "| site"])
+def test_a_column_of_zeros_and_ones_cannot_be_spread_wider(term, effects, prose):
+    rows = {"treated": np.arange(40) % 2, "site": np.arange(40) // 10, "y": np.sin(np.arange(40))}
+    fit = bh.ols(f"y ~ {term} {effects}", rows)
+    assert "twice as wide" not in prose(fit.plan(term, se=0.01))
+    with pytest.raises(bh.RequestError, match="marks a category"):
+        fit.plan(term, se=0.01, spread=2)

@@ -82,10 +82,11 @@ def plan(
     >>> round(fit.plan("species[T.Gentoo]", n=200, effect=300).power, 3)
     0.669
     """
+    from betahat.explain.typical import Values
     from betahat.plan.pilot import Pilot
     from betahat.plan.study import Study, checked_question
 
-    pilot = Pilot.of(self._model, self._covariance, term)
+    pilot = Pilot.of(self._model, self._covariance, term, Values(self._model).marks_groups)
     question = checked_question(
         pilot, n=n, clusters=clusters, se=se, effect=effect, power=power, alpha=alpha, spread=spread
     )

@@ -61,6 +61,10 @@ class Values:
         share = (float(mean) - scale.shift) / scale.slope
         return math.isclose(float(variance) / scale.slope**2, share * (1 - share), rel_tol=1e-9)
 
+    def marks_groups(self, expression: Expression) -> bool:
+        """Whether this is a 0/1 value, however it is shifted or stretched."""
+        return self.binary(Scale.of(expression, self.recipe.frozen).core)
+
     def _alias(self, expression: Expression) -> Expression | None:
         """A shifted or stretched form of the expression whose moments the summary has."""
         return next((e for e in self._cells if Scale.of(e, self.recipe.frozen).core == expression), None)

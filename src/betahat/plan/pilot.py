@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from betahat.errors import RequestError, listing
 from betahat.formula import columns_of
-from betahat.formula.tree import Call, Column, Operation
+from betahat.formula.tree import Call, Column, Expression
 from betahat.inference import hypotheses
 from betahat.inference.covariance import Covariance
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
 from betahat.inference.options import HAC, Cluster, Vcov
-from betahat.matrix.evaluate import LOGIC, bare
+from betahat.matrix.evaluate import bare
 from betahat.plan.arguments import find_column
 from betahat.plan.distribution import need_noise
 
@@ -40,8 +41,13 @@ class Pilot:
     fixed_spread: str  # why the column cannot be spread wider, if it cannot
 
     @classmethod
-    def of(cls, model: Model, covariance: Covariance, text: str) -> Pilot:
-        """`text` names a coefficient, or is an expression in several."""
+    def of(
+        cls, model: Model, covariance: Covariance, text: str, marks_groups: Callable[[Expression], bool]
+    ) -> Pilot:
+        """`text` names a coefficient, or is an expression in several.
+
+        `marks_groups` knows the 0/1 columns.
+        """
         need_noise(model, "A plan")
         _check_scales_with_size(covariance.vcov)
         column = find_column(model, text)
@@ -56,10 +62,11 @@ class Pilot:
             raise RequestError(f"A plan is for one coefficient or one expression in them, not {text!r}.")
         if math.isnan(found.se[0]):
             raise RequestError(f"{reasons[0]} A plan needs one to start from.")
+        fixed = "it is not one coefficient" if column is None else _fixed_spread(model, column, marks_groups)
         return cls(
             term=found.names[0],
             response=model.design.response,
-            units="" if column is None else _units(model, column),
+            units="" if column is None else _units(model, column, sloping=not fixed),
             estimate=float(found.values[0]),
             se=float(found.se[0]),
             df=float(found.df[0]),
@@ -69,7 +76,7 @@ class Pilot:
             absorbed=model.absorbed,
             vcov=covariance.vcov,
             weights=model.design.recipe.weights,
-            fixed_spread="it is not one coefficient" if column is None else _fixed_spread(model, column),
+            fixed_spread=fixed,
         )
 
     @property
@@ -110,29 +117,25 @@ def _check_scales_with_size(vcov: Vcov) -> None:
         )
 
 
-def _units(model: Model, column: int) -> str:
+def _units(model: Model, column: int, *, sloping: bool) -> str:
     term, response = model.design.term_of(column), model.design.response
     if term is None or len(term.sides) > 1:
         return ""
     side = term.sides[0]
     if side.contrast == "treatment":
         return f"{response}, {side.choices[column - term.columns.start]} less {side.omitted}"
-    return "" if _fixed_spread(model, column) else f"{response} per unit of {term.label}"
+    return f"{response} per unit of {term.label}" if sloping else ""
 
 
-def _fixed_spread(model: Model, column: int) -> str:
+def _fixed_spread(model: Model, column: int, marks_groups: Callable[[Expression], bool]) -> str:
     """Stretching a column divides its standard error only if no other column moves with it."""
     design = model.design
     if (term := design.term_of(column)) is None:
         return "it is a constant"
     expression = bare(term.variables[0].expression)
     field = design.recipe.numbers.get(expression.name) if isinstance(expression, Column) else None
-    logical = isinstance(expression, Operation) and expression.operator in LOGIC
-    if (
-        any(side.contrast != "number" for side in term.sides)
-        or logical
-        or (field and field.kind == "boolean")
-    ):
+    boolean = field is not None and field.kind == "boolean"
+    if boolean or any(side.contrast != "number" for side in term.sides) or marks_groups(expression):
         return "it marks a category"
     if isinstance(expression, Call) and expression.function in ("poly", "ns", "bs", "scale"):
         return f"{expression.function}() rescales it to whatever spread it has"

@@ -56,7 +56,8 @@ def checked_question(
     values = {"n": size, "se": se, "effect": effect, "power": power}
     if set(given := [name for name, value in values.items() if value is not None]) not in _QUESTIONS:
         raise RequestError(
-            f"A plan cannot be made from {listing(given) or 'nothing'}. To find n, give se, or effect and "
+            f"A plan cannot be made from {listing(given) or 'nothing'}{' alone' * (len(given) == 1)}. "
+            "To find n, give se, or effect and "
             "power. Or give n: alone for the standard error, with effect for the power, or with power for "
             "the smallest effect."
         )
