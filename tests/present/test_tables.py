@@ -183,3 +183,28 @@ def test_maketables_shows_a_fit_as_it_shows_one_of_statsmodels():
     assert frame.iloc[:, 0].tolist() == frame.iloc[:, 1].tolist()
     assert fits[0].__maketables_stat__("rmse") == pytest.approx(np.sqrt(np.mean(fits[1].resid ** 2)))
     assert fits[0].__maketables_stat__("events") is None
+
+
+def test_terms_may_be_named_as_the_formula_spells_them():
+    fit = bh.ols("body_mass_g ~ bill_depth_mm^2 + C(year)", PENGUINS)
+    for square in ("bill_depth_mm^2", "I(bill_depth_mm**2)"):
+        names = [row[0] for row in grid(fit, labels={square: "Square", "year": "Year"})]
+        assert {"Square", "Year: 2008", "Year: 2009"} <= set(names)
+        assert grid(fit, keep=square) == grid(fit, drop=["Intercept", "year"])
+
+
+def test_effects_written_as_dummies_are_not_called_absent():
+    formulas = [f"{SHORT} {end}" for end in ("+ year", "+ C(year)", "| year")]
+    rows = grid([bh.ols(formula, PENGUINS) for formula in formulas], keep="flipper_length_mm")
+    assert ["year fixed effects", "no", "dummies", "yes"] in rows
+
+
+def test_the_note_on_clusters_uses_their_label():
+    fit = bh.ols(SHORT, PENGUINS, vcov=bh.Cluster("island"))
+    assert "clustered by Home (3 clusters)" in bh.table(fit, labels={"island": "Home"})
+
+
+def test_a_known_sigma_gives_z_statistics():
+    known = bh.ols(SHORT, PENGUINS, sigma=400)
+    assert "\nz statistics in" in bh.table(known, below="t")
+    assert "\nt or z statistics in" in bh.table([known, FITS[0]], below="t")

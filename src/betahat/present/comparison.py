@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from betahat.errors import RequestError, listing, suggest
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import t_critical
 from betahat.inference.estimates import Estimates
+from betahat.inference.hypotheses import find_term
 from betahat.inference.model import Model
 from betahat.inference.options import HAC, Cluster
 from betahat.inference.wald import overall
@@ -109,8 +111,8 @@ def compare(entries: Sequence[Entry], choices: Choices) -> Comparison:
     columns = [list(_coefficients(entry.model)) for entry in entries]
     places = [{found.identity: j for j, found in enumerate(column)} for column in columns]
     every = [found for column in columns for found in column]
-    _check_labels(entries, every, choices)
-    shown = _shown(every, choices)
+    choices = replace(choices, labels=_checked_labels(entries, every, choices.labels))
+    shown = _shown(entries, every, choices)
     body = []
     for row in shown:
         pairs = [
@@ -140,17 +142,30 @@ def _coefficients(model: Model) -> Iterator[Coefficient]:
             yield Coefficient(model.names[j], term.label, parts[::-1])
 
 
-def _check_labels(entries: Sequence[Entry], every: Sequence[Coefficient], choices: Choices) -> None:
+def _terms_spelt(entries: Sequence[Entry], text: str) -> list[str]:
+    """The terms that a formula's own spelling stands for: x^2 is I(x ** 2), and year may be C(year)."""
+    found = (find_term(entry.model, text) or find_term(entry.model, f"I({text})") for entry in entries)
+    return [term.label for term in found if term is not None]
+
+
+def _checked_labels(
+    entries: Sequence[Entry], every: Sequence[Coefficient], labels: Mapping[str, str]
+) -> dict[str, str]:
     known = [name for found in every for part in found.parts for name in (found.name, *part[:2])]
     for _, model, estimates in entries:
         vcov, weights = estimates.covariance.vcov, model.design.recipe.weights
         known += [model.design.response, *model.effect_sizes, *([weights] if weights else [])]
         known += vcov.columns if isinstance(vcov, Cluster) else ()
-    for name in choices.labels.keys() - set(known):
-        raise RequestError(f"labels names {name!r}, which no fit has. {suggest(name, dict.fromkeys(known))}")
+    names, respelt = dict.fromkeys(known), {}
+    for name, label in labels.items():
+        terms = [term for term in _terms_spelt(entries, name) if term in names]
+        if name not in names and not terms:
+            raise RequestError(f"labels names {name!r}, which no fit has. {suggest(name, names)}")
+        respelt.update(dict.fromkeys(terms, label))
+    return {**respelt, **labels}
 
 
-def _shown(every: Sequence[Coefficient], choices: Choices) -> list[Coefficient]:
+def _shown(entries: Sequence[Entry], every: Sequence[Coefficient], choices: Choices) -> list[Coefficient]:
     named: dict[str, list[Coefficient]] = {}
     for found in every:
         for name in {found.name, found.term}:
@@ -158,12 +173,13 @@ def _shown(every: Sequence[Coefficient], choices: Choices) -> list[Coefficient]:
 
     def matching(option: str, names: Sequence[str]) -> Iterator[Coefficient]:
         for name in names:
-            if name not in named:
+            spellings = [name] if name in named else [t for t in _terms_spelt(entries, name) if t in named]
+            if not spellings:
                 raise RequestError(
                     f"{option} names {name!r}, which is no term or coefficient of these fits. "
                     + suggest(name, sorted(named))
                 )
-            yield from named[name]
+            yield from (found for spelling in spellings for found in named[spelling])
 
     dropped = {found.identity for found in matching("drop", choices.drop)}
     ordered = sorted(every, key=lambda found: found.name != INTERCEPT)
@@ -201,11 +217,19 @@ def _methods(entries: Sequence[Entry], hidden: Sequence[int], choices: Choices) 
     if any(hidden):
         yield Line("Coefficients not shown", [Cell(f"{count:,}") for count in hidden])
     for name in dict.fromkeys(name for model in models for name in model.effect_sizes):
-        cells = [Cell("yes" if name in model.effect_sizes else "no") for model in models]
+        cells = [Cell(_has_effects(model, name)) for model in models]
         yield Line(f"{choices.label(name)} fixed effects", cells)
     if any(weights := [model.design.recipe.weights for model in models]):
         yield Line("Weights", [Cell(choices.label(name) if name else "none") for name in weights])
     yield Line("Standard errors", [Cell(error_kind(e.estimates.covariance, choices.label)) for e in entries])
+
+
+def _has_effects(model: Model, name: str) -> str:
+    if name in model.effect_sizes:
+        return "yes"
+    terms = (find_term(model, spelling) for spelling in (name, f"C({name})"))
+    coded = any(term and all(side.contrast != "number" for side in term.sides) for term in terms)
+    return "dummies" if coded else "no"
 
 
 def error_kind(covariance: Covariance, label: Callable[[str], str] = str) -> str:
@@ -229,6 +253,9 @@ def _statistics(entries: Sequence[Entry], choices: Choices) -> Iterator[Line]:
 def _notes(entries: Sequence[Entry], choices: Choices) -> Iterator[str]:
     if choices.below == "interval":
         yield f"{100 * choices.level:.6g}% {BELOW['interval']} in brackets."
+    elif choices.below == "t":
+        letters = {"t" if entry.model.known_sigma is None else "z" for entry in entries}
+        yield f"{' or '.join(sorted(letters))} statistics in parentheses."
     else:
         yield f"{BELOW[choices.below]} in parentheses."
     if choices.stars:
@@ -236,6 +263,14 @@ def _notes(entries: Sequence[Entry], choices: Choices) -> Iterator[str]:
     detailed: dict[str, list[str]] = {}
     for title, _, estimates in entries:
         if isinstance(estimates.covariance.vcov, Cluster | HAC):
-            detailed.setdefault(estimates.covariance.description, []).append(title)
+            detailed.setdefault(_described(estimates.covariance, choices), []).append(title)
     for description, titles in detailed.items():
         yield f"{listing(titles)}: " * (len(titles) < len(entries)) + description + "."
+
+
+def _described(covariance: Covariance, choices: Choices) -> str:
+    """The covariance in full, with its clusters under their labels."""
+    if not isinstance(covariance.vcov, Cluster):
+        return covariance.description
+    names = "|".join(map(re.escape, covariance.vcov.columns))
+    return re.sub(rf"(?<= )({names})(?= \(\d)", lambda name: choices.label(name[0]), covariance.description)
