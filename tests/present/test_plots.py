@@ -255,3 +255,9 @@ print(fit.plot("fit")._repr_png_()[1:4], "matplotlib.pyplot" in sys.modules)
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert 'pip install ".[plot]"' in out
     assert "b'PNG' False" in out
+
+
+def test_years_are_ticked_whole_and_without_a_comma():
+    figure = bh.ols("y ~ year", PENGUINS).plot("fit")
+    assert "2,00" not in words(figure)
+    assert {"2007", "2008", "2009"} <= {label.get_text() for label in figure.axes[0].get_xticklabels()}

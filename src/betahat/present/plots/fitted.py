@@ -111,12 +111,15 @@ def _ticks(axes: Axes, section: Section) -> None:
         axes.set_xscale("log")
         steps = ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
         axes.xaxis.set_major_locator(steps if high > 8 * low else ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter("{x:,.9g}")
+        axes.xaxis.set_major_formatter("{x:,.9g}" if high >= 10_000 else "{x:.9g}")
         axes.xaxis.set_minor_locator(ticker.NullLocator())
     elif section.sample.recipe.numbers[section.across].kind == "date":
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    else:
+        low, high = range_of(section.model, section.across)
+        axes.locator_params(axis="x", integer=low.is_integer() and high.is_integer() and high - low > 1)
 
 
 def _key(axes: Axes, section: Section, drawn: Sequence[int], level: float) -> None:

@@ -51,7 +51,8 @@ class _Ticks(Formatter):
             return [self(x) for x in values]
         last, first = int(step.as_tuple().exponent), Decimal(max(map(abs, values))).adjusted()
         short = -5 < first < 7 or 4 < first - last < first + 1 < 14
-        style = f",.{max(-last, 0)}f" if short else f".{max(first - last, 0)}e"
+        comma = "," * (first > 3)  # four digits may be a year
+        style = f"{comma}.{max(-last, 0)}f" if short else f".{max(first - last, 0)}e"
         labels = ["0" if abs(x) < float(step) / 100 else self.fix_minus(f"{x:{style}}") for x in values]
         crowded = isinstance(self.axis, XAxis) and len(labels) > 4 and max(map(len, labels)) > 8
         return ["" if crowded and place % 2 == 0 else label for place, label in enumerate(labels)]

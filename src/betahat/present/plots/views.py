@@ -69,7 +69,7 @@ def draw_contours(axes: Axes, model: Model, pair: Sequence[int]) -> None:
             color=BLUE,
             alpha=style,
             linewidth=1.6,
-            label=f"RSS {number(float(height), 3, 3)}",
+            label=f"RSS {number(float(height))}",
             gid="rss",
         )
     # Along each of these lines, one coefficient is the best for the value of the other.
@@ -79,7 +79,7 @@ def draw_contours(axes: Axes, model: Model, pair: Sequence[int]) -> None:
         axes.plot(
             *ends.T, dashes, color=VERMILION, linewidth=1.1, label=plain(f"best {names[j]}", 22), gid="normal"
         )
-    axes.plot(*best, "o", color=INK, markersize=5, label=f"least, {number(float(model.rss), 3, 3)}")
+    axes.plot(*best, "o", color=INK, markersize=5, label=f"least, {number(float(model.rss))}")
     axes.locator_params(axis="x", nbins=5)
     note = "The straight lines are the two normal equations, which cross at the minimum."
     x, y = (f"Coefficient of {name}" for name in names)
