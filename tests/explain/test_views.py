@@ -92,7 +92,7 @@ def test_the_triangle_is_that_of_exact_arithmetic(data, formula):
     expected = exact.floats([truth.tss, truth.tss - truth.rss, truth.rss, truth.r2])
     np.testing.assert_allclose([found.tss, found.ess, found.rss, math.cos(found.angle) ** 2], expected, 1e-14)
     assert found.orthogonality < 1e-25
-    assert ("they sum to zero" in " ".join(str(found).split())) == ("0" not in formula)
+    assert ("with the weights, they sum to zero" in " ".join(str(found).split())) == ("0" not in formula)
 
 
 def test_with_absorbed_effects_the_triangle_is_within(data):
@@ -212,3 +212,7 @@ def test_an_interval_is_read_off_a_printed_row(data):
 def test_an_impossible_interval_is_refused(arguments):
     with pytest.raises(bh.RequestError, match="must"):
         bh.interval(*arguments)
+
+
+def test_a_square_may_be_named_as_the_formula_spells_it(data):
+    assert bh.ols("y ~ x + x^2", data).explain("x^2").term == "I(x ** 2)"

@@ -41,7 +41,7 @@ class Subject:
         if len(alike) == 1:
             j = model.names.index(alike[0])
             return cls(model, model.design.term_of(j), range(j, j + 1))
-        term = _made_of(model, name)
+        term = find_term(model, f"I({name})") or _made_of(model, name)  # a bare x^2 is I(x ** 2)
         return cls(model, term, term.columns)
 
     @property

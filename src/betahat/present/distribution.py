@@ -36,7 +36,8 @@ def distribution_page(joint: Joint) -> Page:
         Paragraph(
             f"New samples of {counted(model.nobs, 'row')} like these would give other estimates, jointly "
             "normal about the true coefficients: exactly so with normal errors, and nearly so in a large "
-            f"sample. The centres and spreads are this fit's estimates ({joint.covariance.description})."
+            f"sample. The centres and spreads are this fit's estimates. "
+            f"Its standard errors are {joint.covariance.description}."
         ),
         Grid(header, rows),
         Bullets([*_strongest_pair(joint), _sigma(joint), *_left_out(joint)]),
@@ -63,11 +64,12 @@ def _strongest_pair(joint: Joint) -> Iterator[str]:
 
 def _sigma(joint: Joint) -> str:
     model = joint.model
+    sigma = "Sigma" if model.design.recipe.weights is None else "Sigma, for a row of weight one,"
     if model.known_sigma is not None:
-        return f"Sigma was given as {number(model.sigma)}, so it has no uncertainty."
+        return f"{sigma} was given as {number(model.sigma)}, so it has no uncertainty."
     low, high = joint.sigma_interval(0.95)
     return (
-        f"Sigma is {number(model.sigma)}, with a 95% interval from {number(low)} to {number(high)}. That "
+        f"{sigma} is {number(model.sigma)}, with a 95% interval from {number(low)} to {number(high)}. That "
         "interval needs independent normal errors of equal variance, however large the sample."
     )
 

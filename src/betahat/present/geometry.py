@@ -47,8 +47,9 @@ def _right_angle(model: Model, found: Triangle) -> str:
     if model.exact:
         return "The fit is exact: the columns reach the response itself, and the triangle is flat."
     cosine = "below 1e-15" if found.orthogonality < 1e-15 else number(found.orthogonality, 1)
+    so = "So" if model.design.recipe.weights is None else "So, with the weights,"
     follows = (
-        "So they sum to zero, they are uncorrelated with the fitted values, and"
+        f"{so} they sum to zero, they are uncorrelated with the fitted values, and"
         if model.centred
         else "No constant is among the columns, so they need not sum to zero, but"
     )
