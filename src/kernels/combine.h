@@ -37,7 +37,7 @@ INLINE void combine_chunk(const Tile& tile, Matrix coefficients, Size j, Size st
 }
 
 // Copies results out, with NaN for dropped rows.
-void store(const Tile& tile, const double* from, double* to) {
+void copy_out(const Tile& tile, const double* from, double* to) {
   if (!tile.empty()) std::memcpy(to + tile.first, from, 8 * tile.count);
   for (Size h = 0; h < tile.n_holes; h++)
     if (tile.holes[h] < tile.count) to[tile.first + tile.holes[h]] = NAN;
@@ -78,20 +78,21 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
         }
         Wide q[VECTORS];
         combine_chunk<Exact>(tile, coefficients, j, start, q);
+        double* sum = &squares[start];
         double* to = j < stored ? &values[2 * j * PITCH + start] : scores ? &chunk[(j - stored) * CHUNK] : nullptr;
         if (to)
-          UNROLLED for (int v = 0; v < VECTORS; v++) at(to + v * LANES) = q[v].hi;
+          UNROLLED for (int v = 0; v < VECTORS; v++) store(to + v * LANES, q[v].hi);
         else
-          UNROLLED for (int v = 0; v < VECTORS; v++) at(&squares[start + v * LANES]) += q[v].hi * q[v].hi;
-        if (Exact && j < stored) UNROLLED for (int v = 0; v < VECTORS; v++) at(to + PITCH + v * LANES) = q[v].lo;
+          UNROLLED for (int v = 0; v < VECTORS; v++) store(sum + v * LANES, fused(q[v].hi, q[v].hi, at(sum + v * LANES)));
+        if (Exact && j < stored) UNROLLED for (int v = 0; v < VECTORS; v++) store(to + PITCH + v * LANES, q[v].lo);
       }
       if (sinks.scores) add_scores(tile, sinks, start, values.data, chunk.data, others);
     }
     for (Size j = 0; j < sinks.stored; j++) {
-      if (sinks.values) store(tile, &values[2 * j * PITCH], sinks.values + j * size);
-      if (Exact && sinks.lows) store(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * size);
+      if (sinks.values) copy_out(tile, &values[2 * j * PITCH], sinks.values + j * size);
+      if (Exact && sinks.lows) copy_out(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * size);
     }
-    if (sinks.squares) store(tile, squares.data, sinks.squares);
+    if (sinks.squares) copy_out(tile, squares.data, sinks.squares);
   }
 }
 

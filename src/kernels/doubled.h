@@ -18,10 +18,17 @@
 namespace betahat {
 namespace {
 
-typedef double Vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+typedef double Vec __attribute__((vector_size(8 * LANES)));
 
-INLINE Vec& at(double* p) { return *reinterpret_cast<Vec*>(p); }
-INLINE Vec at(const double* p) { return *reinterpret_cast<const Vec*>(p); }
+// A vector at any address. Only a packed member says so to every compiler.
+template <class T>
+struct __attribute__((packed, may_alias)) Unaligned {
+  T value;
+};
+
+template <class T = Vec>
+INLINE T at(const void* p) { return static_cast<const Unaligned<T>*>(p)->value; }
+INLINE void store(double* p, Vec v) { reinterpret_cast<Unaligned<Vec>*>(p)->value = v; }
 INLINE Vec spread(double x) { return x - Vec{}; }
 INLINE Size least(Size a, Size b) { return a < b ? a : b; }
 
@@ -119,10 +126,7 @@ INLINE Doubled<T> reciprocal(Doubled<T> a) {
 }
 
 using Scalar = Doubled<double>;
-
-// Plain vectors: the attributes of Vec do not survive as a template argument.
-typedef double Lanes __attribute__((vector_size(8 * LANES)));
-using Wide = Doubled<Lanes>;
+using Wide = Doubled<Vec>;
 
 INLINE Scalar get(Matrix m, Size i, Size j) { return {m.hi[i * m.columns + j], m.lo[i * m.columns + j]}; }
 INLINE void put(Matrix m, Size i, Size j, Scalar x) { m.hi[i * m.columns + j] = x.hi, m.lo[i * m.columns + j] = x.lo; }
@@ -136,7 +140,7 @@ INLINE void add_row(Matrix out, Size i, Scalar factor, Matrix in, Size r, Size f
   Size j = first;
   for (; j + LANES <= last; j += LANES) {
     Wide sum = Wide{at(hi + j), at(lo + j)} + wide * Wide{at(in_hi + j), at(in_lo + j)};
-    at(hi + j) = sum.hi, at(lo + j) = sum.lo;
+    store(hi + j, sum.hi), store(lo + j, sum.lo);
   }
   for (; j < last; j++) add(out, i, j, factor * get(in, r, j));
 }

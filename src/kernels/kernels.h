@@ -14,6 +14,7 @@ using Size = std::int64_t;
 struct Input {
   const char* data;
   Size stride;  // in bytes
+  Size low;     // the input that holds its low part, or -1
 };
 
 struct Factor {
@@ -21,10 +22,9 @@ struct Factor {
   Size cells;
 };
 
-// A column is a product of inputs, plus perhaps one more input as its low part.
+// A column is a product of inputs: this range of Rows::operands, which is empty for the constant.
 struct Product {
-  Size first, last;  // its range in Rows::operands; empty for the constant
-  Size low;          // -1 for none
+  Size first, last;
 };
 
 // One column, split by the cells of one factor. It stands for raw columns base, base + 1, ...

@@ -52,14 +52,21 @@ class SmallSolver {
 
   Scalar coefficient(Size response, Size j) const { return -get(work, first_response + response, j); }
 
-  // Fills one column of the results; see `Figure`.
-  void report(Size response, Matrix out, Size place) const {
+  // Whether the residuals are real, but so small that the summary has fewer than 13 digits of their squares.
+  bool nearly_exact(Size response) const {
+    const Size y = first_response + response;
+    double rss = get(work, y, y).hi, error = SUMMARY_ERROR * bulk[y] * bulk[y];
+    return error < rss && WANTED * rss < error;
+  }
+
+  // Fills one column of the results; see `Figure`. The caller may have `recounted` the RSS row by row.
+  void report(Size response, Matrix out, Size place, bool recounted = false) const {
     const Size y = first_response + response;
     auto figure = [&](Size row) -> double& { return out.hi[row * out.columns + place]; };
     Scalar rss = get(work, y, y);
     double residual = __builtin_sqrt(rss.hi > 0 ? rss.hi : 0), worst = 0;
-    bool exact = residual <= 0x1p-51 * norm[y] || rss.hi <= SUMMARY_ERROR * bulk[y] * bulk[y];
-    bool sure = in_range && SUMMARY_ERROR * amplification <= WANTED && (exact || SUMMARY_ERROR * bulk[y] * bulk[y] <= WANTED * rss.hi);
+    bool exact = residual <= 0x1p-51 * norm[y] || (!recounted && rss.hi <= SUMMARY_ERROR * bulk[y] * bulk[y]);
+    bool sure = in_range && SUMMARY_ERROR * amplification <= WANTED && (recounted || !nearly_exact(response));
     for (Size j = 0; j < k; j++) {
       double beta = coefficient(response, j).hi, error = SUMMARY_ERROR * bulk[y] * reach[j];
       bool negligible = error * spread[j] <= WANTED * WANTED * 1e6 * spread[y];
@@ -163,12 +170,29 @@ class Slider {
     add_row({solver.work.hi, solver.work.lo, 1, size * size}, 0, {1, 0}, older, first - base, 0, size * size);
   }
 
+  Scalar fitted(Size member) const {
+    Scalar sum{0, 0};
+    for (Size j = 0; j < solver.k; j++) sum = sum + solver.coefficient(0, j) * value(j, member);
+    return sum;
+  }
+
+  Scalar squared_residuals(Size first, Size last) const {
+    Scalar sum{0, 0};
+    for (Size member = first; member < last; member++) {
+      Scalar residual = value(size - 1, member) + -fitted(member);
+      sum = sum + residual * residual * weight(member);
+    }
+    return sum;
+  }
+
+ private:
+  double weight(Size member) const { return windows.weights ? windows.weights[windows.members[member]] : 1; }
+
   Scalar value(Size j, Size member) const {
     Size at = j * windows.size + windows.members[member];
     return {windows.hi[at], windows.lo ? windows.lo[at] : 0};
   }
 
- private:
   const Windows& windows;
   SmallSolver& solver;
   const Size size, latest_first;
@@ -177,8 +201,7 @@ class Slider {
 
   void add(Matrix sum, Size member) {
     for (Size j = 0; j < size; j++) put(row, 0, j, value(j, member) + Scalar{-solver.origin[j], 0});
-    double weight = windows.weights ? windows.weights[windows.members[member]] : 1;
-    for (Size i = 0; i < size; i++) add_row(sum, i, get(row, 0, i) * weight, row, 0, i, size);
+    for (Size i = 0; i < size; i++) add_row(sum, i, get(row, 0, i) * weight(member), row, 0, i, size);
   }
 
   // The last row is the origin, because it is in every window that this stretch serves.
@@ -210,10 +233,10 @@ void solve_windows(const Windows& windows, const Regressions& model, Size first,
     if (count < windows.fewest) continue;
     slider.move_to(windows.firsts[p], windows.lasts[p]);
     solver.solve();
-    solver.report(0, out, place);
-    Scalar fitted{0, 0};
-    for (Size j = 0; j < model.columns; j++) fitted = fitted + solver.coefficient(0, j) * slider.value(j, p);
-    out.hi[EXTRA * out.columns + place] = fitted.hi;
+    bool recount = solver.nearly_exact(0);
+    if (recount) put(solver.work, solver.size - 1, solver.size - 1, slider.squared_residuals(windows.firsts[p], windows.lasts[p]));
+    solver.report(0, out, place, recount);
+    out.hi[EXTRA * out.columns + place] = slider.fitted(p).hi;
   }
 }
 

@@ -42,16 +42,16 @@ struct Block {
   Rows rows;
 
   Block(Size size, std::vector<Strided> numbers, Size watched, decltype(coded) codes,
-        const std::vector<std::pair<std::vector<Size>, Size>>& columns, Size dense,
+        const std::vector<std::pair<Size, Size>>& lows, const std::vector<std::vector<Size>>& columns, Size dense,
         const std::vector<std::pair<Size, Size>>& splits, Size weight, decltype(effects) tables)
       : arrays(std::move(numbers)), coded(std::move(codes)), effects(std::move(tables)) {
     Size n_inputs = arrays.size(), width = dense;
-    for (auto& array : arrays) inputs.push_back({reinterpret_cast<const char*>(sized(array, size)), 8 * array.stride(0)});
+    for (auto& array : arrays) inputs.push_back({reinterpret_cast<const char*>(sized(array, size)), 8 * array.stride(0), -1});
+    for (auto [high, low] : lows) require(within(high, n_inputs) && within(low, n_inputs)), inputs[high].low = low;
     for (auto& [array, cells] : coded) factors.push_back({sized(array, size), cells});
-    for (auto& [parts, low] : columns) {
-      require(within(low + 1, n_inputs + 1));
+    for (auto& parts : columns) {
       for (Size part : parts) require(within(part, n_inputs)), operands.push_back(part);
-      products.push_back({Size(operands.size() - parts.size()), Size(operands.size()), low});
+      products.push_back({Size(operands.size() - parts.size()), Size(operands.size())});
     }
     for (auto [factor, column] : splits) {
       require(within(factor, factors.size()) && within(column, products.size()));
@@ -133,7 +133,7 @@ void solve_windows(const Array<const double, 3>& values, const Array<const doubl
 void bind_rows(nb::module_& module) {
   nb::class_<Block>(module, "Rows")
       .def(nb::init<Size, std::vector<Strided>, Size, decltype(Block::coded),
-                    const std::vector<std::pair<std::vector<Size>, Size>>&, Size,
+                    const std::vector<std::pair<Size, Size>>&, const std::vector<std::vector<Size>>&, Size,
                     const std::vector<std::pair<Size, Size>>&, Size, decltype(Block::effects)>())
       .def("solve_runs", solve_runs)
       .def("summarise",

@@ -47,8 +47,8 @@ class Summariser {
     Vec squares[2] = {};
     for (Size t = 0, end = tile.padded; t < end; t += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
       Size r = t + u * LANES;
-      Wide x = Wide{at(x_hi + r), at(x_lo + r)} * Lanes(at(w + r) * weight_scale);
-      at(hi + r) = x.hi, at(lo + r) = x.lo, squares[u] = fused(x.hi, at(x_hi + r), squares[u]);
+      Wide x = Wide{at(x_hi + r), at(x_lo + r)} * (at(w + r) * weight_scale);
+      store(hi + r, x.hi), store(lo + r, x.lo), squares[u] = fused(x.hi, at(x_hi + r), squares[u]);
     }
     right[c].norm = __builtin_sqrt(total(squares[0] + squares[1]));
     left[c] = {hi, lo, right[c].norm};

@@ -12,8 +12,7 @@ constexpr Size PITCH = ROWS + 8;  // columns a power of two apart would share ca
 
 alignas(64) const double ZEROS[ROWS] = {};
 
-typedef double Unaligned __attribute__((vector_size(8 * LANES), aligned(1), may_alias));
-typedef std::uint32_t Words __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+typedef std::uint32_t Words __attribute__((vector_size(8 * LANES)));
 
 // Odd multipliers, one per word of a tile, that make the fingerprint depend on position.
 struct Keys {
@@ -94,6 +93,8 @@ class Tile {
   Buffer<double> effects;  // by layer, dense column and row
   Size last = 0, donor = 0;  // the donor is the first kept row
 
+  const double* low_part(Size i) const { return rows.inputs[i].low < 0 ? ZEROS : input(rows.inputs[i].low); }
+
   void absorb(std::uint32_t hash) {
     std::uint64_t mixed = (census.fingerprint ^ hash) * 0x9E3779B97F4A7C15u;
     census.fingerprint = mixed ^ (mixed >> 29);
@@ -106,11 +107,11 @@ class Tile {
     Vec lowest[2] = {spread(INFINITY), spread(INFINITY)}, highest[2] = {-lowest[0], -lowest[0]}, squares[2] = {};
     Words hash = {};
     for (Size r = 0, end = padded; r < end; r += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
-      Vec x = *reinterpret_cast<const Unaligned*>(from + 8 * (r + u * LANES));
-      at(to + r + u * LANES) = x;
+      Vec x = at(from + 8 * (r + u * LANES));
+      store(to + r + u * LANES, x);
       lowest[u] = lower(x, lowest[u]), highest[u] = higher(x, highest[u]), squares[u] = fused(x, x, squares[u]);
       // The shift brings the sign into the low bits, where changes cannot cancel in pairs.
-      if (Fingerprint) hash += (Words(x) ^ Words(x) >> 16) * *reinterpret_cast<const Words*>(KEYS.word + 2 * (r + u * LANES));
+      if (Fingerprint) hash += (Words(x) ^ Words(x) >> 16) * at<Words>(KEYS.word + 2 * (r + u * LANES));
     }
     Vec low = lower(lowest[0], lowest[1]), high = higher(highest[0], highest[1]);
     Extent extent{low[0], high[0], total(squares[0] + squares[1])};
@@ -221,17 +222,17 @@ class Tile {
     double *hi = &formed[2 * c * PITCH], *lo = hi + PITCH, factor = scale ? scale[c] : 1;
     const Size *operand = rows.operands + product.first, degree = product.last - product.first, end = padded;
     if (degree == 0) {
-      for (Size r = 0; r < end; r += LANES) at(hi + r) = spread(factor);
+      for (Size r = 0; r < end; r += LANES) store(hi + r, spread(factor));
       fill_holes(hi, 0);
       columns[c] = {hi, ZEROS, factor * __builtin_sqrt(double(count))};
       return;
     }
-    const double *from_hi = input(operand[0]), *from_lo = product.low < 0 ? ZEROS : input(product.low);
+    const double *from_hi = input(operand[0]), *from_lo = low_part(operand[0]);
     for (Size d = 1; d < degree; d++, from_hi = hi, from_lo = lo) {
-      const double* next = input(operand[d]);
+      const double *next = input(operand[d]), *next_lo = low_part(operand[d]);
       for (Size r = 0; r < end; r += LANES) {
-        Wide x = Wide{at(from_hi + r), at(from_lo + r)} * Lanes(at(next + r));
-        at(hi + r) = x.hi, at(lo + r) = x.lo;
+        Wide x = Wide{at(from_hi + r), at(from_lo + r)} * Wide{at(next + r), at(next_lo + r)};
+        store(hi + r, x.hi), store(lo + r, x.lo);
       }
     }
     Extent extent = extents[operand[0]];
@@ -239,7 +240,7 @@ class Tile {
       for (Size r = 0; r < end; r += LANES) {
         Vec x = at(from_hi + r);
         for (Size layer = 0; layer < rows.n_layers; layer++) x -= at(&effects[(layer * rows.dense + c) * PITCH + r]);
-        at(hi + r) = x + at(from_lo + r);
+        store(hi + r, x + at(from_lo + r));
       }
       from_hi = hi, from_lo = ZEROS, extent = measure_kept(hi);
     }
@@ -252,8 +253,8 @@ class Tile {
     }
     // The subtraction keeps what it rounds away, so it is exact whatever the origin.
     for (Size r = 0; r < end; r += LANES) {
-      Wide x = Wide{at(from_hi + r), at(from_lo + r)} + Wide{spread(-shift), Lanes{}};
-      at(hi + r) = x.hi * factor, at(lo + r) = x.lo * factor;
+      Wide x = Wide{at(from_hi + r), at(from_lo + r)} + Wide{spread(-shift), Vec{}};
+      store(hi + r, x.hi * factor), store(lo + r, x.lo * factor);
     }
     fill_holes(hi, 0), fill_holes(lo, 0);
     Extent rest = sweep<false>(lo, lo);

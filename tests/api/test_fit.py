@@ -9,6 +9,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import stats
 from support import exact, reference
@@ -97,6 +98,66 @@ def test_float32_loosens_the_rank_rule_but_not_for_powers():
     )
     with pytest.warns(bh.BetahatWarning, match="total is aliased: it is a linear combination of x and z"):
         assert bh.ols("y ~ year + year^2 + year^3 + x + z + total", data).aliased == ["total"]
+
+
+def test_float32_coordinates_keep_their_interaction():
+    data = panel().assign(lat=lambda d: 40.75 + 0.03 * d["x"], lon=lambda d: -73.98 + 0.03 * d["z"])
+    single = data.astype({"lat": "float32", "lon": "float32"})
+    assert (
+        bh.ols("y ~ lat * lon", single).coef
+        == bh.ols("y ~ lat * lon", single.astype({"lat": float, "lon": float})).coef
+    )
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_statistics_beyond_float64_are_infinite_and_not_errors(scale):
+    data = panel(20).assign(y=lambda d: d["y"] * scale)
+    assert "Overall test" in str(bh.ols("y ~ x", data, sigma=2))
+    assert bh.ols("y ~ x", data, vcov="HC1").test("x = 1e40").p < 0.01
+    assert bh.ols("y ~ 0 + g", data).cov[0, 1] == 0
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("term", ["t", "center(t)", "I(t - start)", "t:one"])
+def test_timestamps_lose_nothing_to_being_counted_in_days(kind, term):
+    steps, start = np.arange(40) ** 2, np.datetime64("2024-01-01T09:30:00.123", "us")
+    data = {
+        "t": start + steps.astype("m8[ms]"),
+        "start": np.full(40, start),
+        "y": panel(40)["y"].to_numpy(),
+        "one": np.ones(40),
+    }
+    fit, truth = bh.ols(f"y ~ {term}", kind(data)), exact.ols(exact.design(steps), data["y"])
+    assert (
+        exact.correct_digits(
+            [fit.coef[term], fit.se[term]], [truth.coef[1] * 86_400_000, truth.se[1] * 86_400_000]
+        )
+        > 14
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int64", "M8[ns]"])
+def test_times_that_float64_would_merge_stay_in_order(dtype):
+    data = panel(40).assign(t=(1_704_067_200 * 10**9 + 50 * np.arange(40)).astype(dtype))
+    shuffled = data.sample(frac=1, random_state=0)
+    assert_close(
+        bh.ols("y ~ x", shuffled, vcov=bh.HAC(2, "t")).se, bh.ols("y ~ x", data, vcov=bh.HAC(2)).se, 1e-12
+    )
+    assert list(bh.rolling("y ~ x", shuffled, "expanding", "t")["nobs"].sort_index()) == list(range(1, 41))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
+def test_new_files_are_read_as_the_fit_read_its_own(tmp_path):
+    (old := tmp_path / "old.csv").write_text(
+        "g,day,y\ntrue,2025-03-14,1\nfalse,2025-03-15,5\nunknown,2025-03-17,9\ntrue,2025-03-19,3\n"
+    )
+    (new := tmp_path / "new.csv").write_text("g,day,y,id\ntrue,45730,0,1.10\nfalse,45731,1,1E5\n")
+    assert bh.ols("y ~ g", old).predict(new)["fitted"].to_list() == [2, 5]
+    assert bh.ols('y ~ I(g == "true")', new).fitted.tolist() == [0, 1]
+    bh.ols("y ~ g", old).predict_to(out := tmp_path / "out.csv", new, ids="id")
+    assert [line.split(",")[0] for line in out.read_text().split()] == ["id", "1.10", "1E5"]
+    with pytest.raises(bh.DataError, match="held date values"):
+        bh.ols("y ~ day", old).update(new)
 
 
 def test_filip_keeps_nine_and_a_half_digits_in_one_pass():

@@ -147,7 +147,7 @@ def test_an_output_never_overwrites_an_input(run, tmp_path):
         ("fit", "*.csv", "y ~ x", "--save", "rows.csv"),
         ("fit", "rows.csv", "y ~ x", "--report", "./rows.csv"),
         ("predict", "m.json", "rows.csv", "--output", "rows.csv"),
-        ("predict", "m.json", "rows.csv", "--output", "m.json"),
     ):
         assert "is an input" in run(*arguments)[2]
+    assert "written as CSV" in run("predict", "m.json", "rows.csv", "--output", "m.json")[2]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

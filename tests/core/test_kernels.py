@@ -10,7 +10,7 @@ import pytest
 from support import exact
 
 from betahat.core import KERNEL, _kernels
-from betahat.core.block import CONSTANT, Block, Combinations, Product, Slot
+from betahat.core.block import CONSTANT, Block, Combinations, Slot
 from betahat.core.codes import factorise, sum_by
 from betahat.core.doubled import doubled
 from betahat.core.solve import SUMMARY_ERROR, Problem, solve
@@ -55,7 +55,7 @@ def test_products_factors_and_gaps():
     x, z, w = rng.normal(size=700), rng.normal(2000, 5, 700), rng.uniform(0, 2, 700).round(1)
     g, h = rng.integers(-1, 3, 700, np.int32), rng.integers(0, 2, 700, np.int32)
     x[::9] = np.nan
-    products = [Product(()), Product((0,)), Product((1, 1, 1)), Product((0, 1))]
+    products = [(), (0,), (1, 1, 1), (0, 1)]
     block = Block(700, [x, z, w], 3, products, 3, range(8), [(g, 3), (h, 2)], [Slot(0, 0), Slot(1, 3)], 2)
     summary, keep = summarise(block), ~np.isnan(x) & (g >= 0) & (w > 0)
     assert np.array_equal(block.survey().keep, keep)
@@ -129,9 +129,7 @@ def test_combinations_their_squares_and_scores(precise):
     x, w = rng.integers(-9, 9, 600).astype(float), rng.integers(1, 4, 600).astype(float)
     g, groups = rng.integers(0, 3, 600, np.int32), rng.integers(0, 5, 600, np.int32)
     x[5] = np.nan
-    block = Block(
-        600, [x, w], 2, [Product(()), *[Product((0,))] * 2], 2, [CONSTANT, *"xabc"], [(g, 3)], [Slot(0, 2)], 1
-    )
+    block = Block(600, [x, w], 2, [(), *[(0,)] * 2], 2, [CONSTANT, *"xabc"], [(g, 3)], [Slot(0, 2)], 1)
     matrix = rng.integers(-5, 5, (7, 5)).astype(float)
     forms = Combinations(doubled(matrix), np.array([0, 3.0]), precise)
     q = matrix @ np.array([np.ones(600), x - 3, *(x * (g == level) for level in range(3))])

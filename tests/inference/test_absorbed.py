@@ -88,6 +88,22 @@ def test_rank_counts_a_dependence_among_three_effects():
     assert fit.df_resid == dummies.df_resid
 
 
+def test_clustered_errors_count_the_true_rank_of_the_effects_outside_the_clusters():
+    data = panel(900).assign(age=np.random.default_rng(0).integers(20, 40, 900))
+    data["cohort"] = data["year"] - data["age"]
+    formulas = ("y ~ x | firm + age + year + cohort", "y ~ x + C(age) + C(year) + C(cohort) | firm")
+    assert_close(*(bh.ols(formula, data, vcov=bh.Cluster("firm")).se["x"] for formula in formulas), 1e-10)
+
+
+@pytest.mark.parametrize("link", [1e-4, 1e-8, 1e-12])
+def test_groups_linked_by_rows_of_tiny_weight(link):
+    rows = np.arange(60)
+    data = panel(60).assign(a=rows // 6, b=np.minimum((rows + 1) // 6, 9), w=np.where(rows % 6 == 5, link, 1))
+    fit, dummies, _ = both(data, "x", "a + b", weights="w")
+    assert_close(fit.fitted, dummies.fitted, 1e-14 / link, floor=10)
+    assert fit.digits <= exact.correct_digits([fit.coef["x"]], [dummies.coef["x"]])
+
+
 def test_rank_of_a_gravity_panel():
     grid = pd.MultiIndex.from_product([range(7), range(7), range(6)], names=["a", "b", "t"]).to_frame(
         index=False

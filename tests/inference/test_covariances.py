@@ -185,8 +185,9 @@ def test_equivalence_is_significant_just_when_the_90_percent_interval_fits_the_m
 
 
 @pytest.mark.parametrize("vcov", ["classical", "HC1"])
-def test_type_3_does_not_depend_on_the_reference(vcov):
-    first, other = (bh.ols(f'y ~ C(g, ref="{ref}") * h * x', panel(), vcov=vcov).anova(3) for ref in "ac")
+@pytest.mark.parametrize("formula", ['y ~ C(g, ref="{}") * h * x', 'y ~ 0 + h + C(g, ref="{}")'])
+def test_type_3_does_not_depend_on_the_reference(vcov, formula):
+    first, other = (bh.ols(formula.format(ref), panel(), vcov=vcov).anova(3) for ref in "ac")
     assert_close(first["f"], other["f"], 1e-10)
 
 

@@ -77,6 +77,24 @@ def test_groups_in_shuffled_order_with_gaps(window):
             assert_fresh(table, row, "y ~ x", past)
 
 
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("rows", [slice(29, None), slice(12, None)])
+def test_values_at_the_ends_of_float64_do_not_disturb_other_windows(column, rows):
+    data = panel(30)
+    data.loc[rows, column] *= 1e170
+    table = bh.rolling("y ~ x", data, window=10)
+    for row in (10, 29):
+        assert_fresh(table, row, "y ~ x", data.iloc[row - 9 : row + 1])
+
+
+@pytest.mark.parametrize("decimals", [7, 10, 12])
+def test_nearly_exact_windows(decimals):
+    data = panel(40).assign(y=lambda d: np.round(1.1 * d["x"] + 3, decimals))
+    table = bh.rolling("y ~ x", data, window=15, weights="w")
+    for row in range(14, 40):
+        assert_fresh(table, row, "y ~ x", data.iloc[row - 14 : row + 1], weights="w")
+
+
 def test_no_window_sees_a_later_row():
     data = panel(80)
     changed = data.assign(x=data["x"].mask(data.index >= 50, 1e9), y=data["y"].mask(data.index >= 50, -7))

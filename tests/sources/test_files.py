@@ -285,3 +285,9 @@ def test_an_input_in_the_home_folder_is_not_overwritten(write, monkeypatch):
         monkeypatch.setenv(name, str(path.parent))
     with pytest.raises(RequestError, match="is an input"), replacing("~/model.json", ["~/model.json"]):
         pass
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_a_few_lone_symbols_are_decoded(encoding, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("g,y\n" + "€,1\nab,2\n" * 2 + "ab,4\n", encoding=encoding)
+    assert set(next(open_source(path).batches([], ["g"], 10)).labels("g").levels) == {"€", "ab"}

@@ -11,7 +11,7 @@ import numpy as np
 from betahat.api.new_rows import new_rows
 from betahat.api.notices import warn
 from betahat.engine.passes import settled
-from betahat.errors import counted
+from betahat.errors import RequestError, counted
 from betahat.inference.predict import Interval, Predicted, Predictor
 from betahat.present.csv import write_rows
 from betahat.sources import Source, Table, make_table
@@ -20,12 +20,16 @@ from betahat.sources.writing import replacing
 if TYPE_CHECKING:
     from betahat.api.fit import Fit
 
+_NOT_CSV = (".json", ".xlsx", ".xls", ".parquet", ".arrow", ".feather", ".gz", ".html", ".tsv")
+
 
 def _blocks(predictor: Predictor, source: Source, ids: Sequence[str] = ()) -> Iterator[Predicted]:
     lost = 0
     for block in predictor.blocks(source, ids):
         lost += block.undetermined
         yield block
+    recipe = predictor.model.design.recipe.predictors
+    warn(dict.fromkeys(note for name in (*recipe.numbers, *recipe.labels) for note in source.notes(name)))
     if lost:
         warn(
             [
@@ -69,8 +73,17 @@ def predict_to(
     island,fitted,se,extrapolated
     """
     source = new_rows(new, self._model.design.recipe)
-    with replacing(path, (*self._model.input_files, *source.files)) as file:
+    with replacing(csv_path(path), (*self._model.input_files, *source.files)) as file:
         write_predictions(self, file, source, interval, level, [ids] if isinstance(ids, str) else ids)
+
+
+def csv_path(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Refuses the name of another kind of file, which might also be the model's own."""
+    if isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(_NOT_CSV):
+        raise RequestError(
+            f"Predictions are written as CSV, which {os.fspath(path)!r} is not. End the name in .csv."
+        )
+    return path
 
 
 def write_predictions(

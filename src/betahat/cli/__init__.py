@@ -46,3 +46,5 @@ def main() -> None:
         except BetahatError as error:
             print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
             sys.exit(2)
+        except OSError as error:  # a full disk, say
+            sys.exit(f"Error: {error}")

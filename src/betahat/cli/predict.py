@@ -7,7 +7,7 @@ import tempfile
 import click
 
 import betahat as bh
-from betahat.api.predicting import write_predictions
+from betahat.api.predicting import csv_path, write_predictions
 from betahat.cli.options import FILES, Reading, level_option, options_of
 from betahat.inference.predict import Interval
 from betahat.sources import open_source
@@ -46,8 +46,8 @@ def predict(
       betahat predict model.json new.csv --interval prediction --id name --output predictions.csv
     """
     fit, source = bh.load(model), open_source(reading.file(file))
-    if output is not None:
-        with replacing(output, (model, *source.files)) as target:
+    if output is not None and output != "-":
+        with replacing(csv_path(output), (model, *source.files)) as target:
             write_predictions(fit, target, source, interval, level, ids)
         return
     with tempfile.TemporaryFile() as spool:  # an error late in the file must not leave half a table printed

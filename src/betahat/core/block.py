@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,11 +19,8 @@ _NO_VALUES, _NO_SQUARES, _NO_SCORES = np.empty((0, 0, 0)), np.empty(0), np.empty
 _NO_GROUPS = np.empty(0, np.int32)
 
 
-class Product(NamedTuple):
-    """A column: the product of some inputs, carried to double-double. The constant has no operands."""
-
-    operands: tuple[int, ...]
-    low: int = -1  # an input that holds the low part of the first operand
+# A column: the product of these inputs, carried to double-double. The constant has none.
+Product: TypeAlias = tuple[int, ...]
 
 
 class Slot(NamedTuple):
@@ -69,6 +66,7 @@ class Block:
     factors: Sequence[tuple[Codes, int]] = ()
     slots: Sequence[Slot] = ()
     weight: int = -1
+    lows: Sequence[tuple[int, int]] = ()  # an input, and the input that holds its low part
     layers: Sequence[
         tuple[Codes, Floats]
     ] = ()  # fixed effects: what to take from the dense columns, by level
@@ -78,9 +76,14 @@ class Block:
     def of(cls, columns: Sequence[Floats], weights: Floats | None = None) -> Block:
         """The constant and some plain columns, keyed by position from 0."""
         k = len(columns)
-        products = [Product(()), *(Product((j,)) for j in range(k))]
+        products = [(), *((j,) for j in range(k))]
         block = cls(len(columns[0]), columns, k, products, k + 1, [CONSTANT, *range(k)])
         return block if weights is None else block.reweighted(weights)
+
+    @property
+    def plain(self) -> bool:
+        """Whether each column is an input as it stands."""
+        return not (self.layers or self.lows) and all(len(product) < 2 for product in self.products)
 
     def start_pass(self) -> tuple[_kernels.Rows, Census]:
         rows = _kernels.Rows(
@@ -88,6 +91,7 @@ class Block:
             self.inputs,
             self.watched,
             self.factors,
+            self.lows,
             self.products,
             self.dense,
             self.slots,
@@ -119,11 +123,12 @@ class Block:
     def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
         """With further dense columns after the present ones."""
         start, added, dense = len(self.inputs), len(keys), self.dense
-        products = [Product((start + j,), start + added + j) for j in range(added)]
+        products = [(start + j,) for j in range(added)]
         return replace(
             self,
             inputs=[*self.inputs, *columns[0], *columns[1]],
             products=[*self.products[:dense], *products, *self.products[dense:]],
+            lows=[*self.lows, *((start + j, start + added + j) for j in range(added))],
             dense=dense + added,
             layers=[(codes, np.pad(table, ((0, 0), (0, added)))) for codes, table in self.layers],
             keys=[*self.keys[:dense], *keys, *self.keys[dense:]],
@@ -152,9 +157,8 @@ class Block:
 
     def columns(self) -> list[Floats]:
         """The dense columns after the constant, with anything in dropped rows. Plain ones are not copied."""
-        products = self.products[1 : self.dense]
-        if not self.layers and all(len(operands) == 1 and low < 0 for operands, low in products):
-            return [self.inputs[operands[0]] for operands, _ in products]
+        if self.plain:
+            return [self.inputs[operand] for (operand,) in self.products[1 : self.dense]]
         return list(
             self.values(
                 Combinations(

@@ -23,6 +23,7 @@ TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
 _PLAIN_STEPS = 40
 _PLAIN_RATE = 0.6  # plain steps that shrink the error less than this are given up
+_EVEN = 1e6  # the largest weight over the smallest
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
 _PART_ROWS = 2**19  # to a thread at a time
@@ -58,7 +59,10 @@ class Schur:
         self.shares = self.totals / np.where(group_totals > 0, group_totals, 1)
         parts = max(len(codes[0]) // max(_PART_ROWS, 16 * len(self.groups)), 1)
         self.spans = list(pairwise(np.linspace(0, self.sizes[0], parts + 1).astype(int).tolist()))
-        self.poorly_connected = False
+        # A link of very small weight would hide from the plain steps, and it magnifies rounding.
+        used = np.ones(1) if weights is None else weights[codes[0] >= 0]
+        unevenness = min(float(used.max()) / float(used.min()), 1e16)
+        self.poorly_connected, self.rounding = unevenness > _EVEN, 2.0**-52 * unevenness**0.5
 
     def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
         """Each effect's values for PANEL columns with these weighted sums by level, and each column's
@@ -118,7 +122,7 @@ class Schur:
             x += step
         if not (error <= _ATTAINABLE).all():
             raise NotConvergedError(float(error.max()))
-        return x * norms, np.maximum(error, TOLERANCE) * norms
+        return x * norms, (np.maximum(error, TOLERANCE) + self.rounding) * norms
 
     def _conjugate_gradients(
         self, r: Floats, precondition: Callable[[Floats], Floats], most: int, rate: float

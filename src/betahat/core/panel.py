@@ -100,7 +100,7 @@ class Panel:
             errors[span] = error[: PANEL - spare[1]]
         return values, errors
 
-    def pairwise_rank(self, effects: Sequence[int]) -> int:
+    def _pairwise_rank(self, effects: Sequence[int]) -> int:
         """The rank of these effects' dummies: exact for two, and otherwise an upper bound."""
         chosen = [e for e in self.order if e in effects]
         shared = (
@@ -131,7 +131,13 @@ class Panel:
     def rank(self) -> int:
         first, *others = self.active
         counted = self.levels[first] + sum(self.levels[e] - self._group_counts[first, e] for e in others)
-        return min(counted - self._hidden[0], self.pairwise_rank(self.active))
+        return min(counted - self._hidden[0], self._pairwise_rank(self.active))
+
+    def rank_of(self, effects: Sequence[int]) -> int:
+        """Of some of the effects' dummies."""
+        if len(effects) < 3:
+            return self._pairwise_rank(effects)
+        return Panel([self.codes[e] for e in effects], [self.totals[e] for e in effects], self.weights).rank
 
     @property
     def rank_is_exact(self) -> bool:

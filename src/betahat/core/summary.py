@@ -112,7 +112,7 @@ def summarise(block: Block) -> Summary:
     if not np.isfinite(peaks).all() or (block.weight >= 0 and ranges[block.weight, 0] < 0):
         raise UnusableColumnError
     bits = np.frexp(peaks)[1].tolist()
-    needed = [sum([bits[i] for i in operands]) for operands, _ in block.products]
+    needed = [sum([bits[i] for i in operands]) for operands in block.products]
     needed.append(bits[block.weight] // 2 * 2 if block.weight >= 0 else 0)
     if max(map(abs, needed)) > _UNSCALED:
         for product, exponent in enumerate(needed):

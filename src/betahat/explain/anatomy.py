@@ -50,7 +50,7 @@ class Anatomy:
         self.recipe, inputs = design.recipe, list(design.layout.inputs)
         self.by_term: dict[str, list[Monomial]] = {}
         for term, laid in zip(design.terms, design.layout.terms, strict=True):
-            products = ([inputs[i] for i in product.operands] for product in laid.products)
+            products = ([inputs[i] for i in product] for product in laid.products)
             self.by_term[term.label] = [self._monomial(term, operands) for operands in products]
         self.monomials = [m for own in self.by_term.values() for m in own if m.term.columns]
         self.readers: defaultdict[str, set[Operand]] = defaultdict(set)  # of each data column

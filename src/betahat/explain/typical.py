@@ -28,7 +28,7 @@ class Values:
         inputs = list(layout.inputs)
         self._cells: dict[Expression, list[int]] = {}  # the raw columns that add up to an expression
         for (t, p), places in cells.items():
-            operands = (layout.responses[0] if t < 0 else layout.terms[t].products[p]).operands
+            operands = layout.responses[0] if t < 0 else layout.terms[t].products[p]
             shifted = t < 0 and self.recipe.formula.offsets
             if len(operands) == 1 and inputs[operands[0]].basis < 0 and not shifted:
                 self._cells.setdefault(inputs[operands[0]].expression, places)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from betahat.caching import cached_property
 from betahat.errors import LimitError
 from betahat.formula.cursor import Cursor
 from betahat.formula.limits import MAX_ORDER, MAX_TERMS

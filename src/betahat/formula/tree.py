@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeAlias
+
+from betahat.caching import cached_property
 
 Setting: TypeAlias = bool | int | float | str | tuple[float, ...]
 

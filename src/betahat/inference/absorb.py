@@ -190,7 +190,7 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
         if (norms >= _CANCELLED * before).all():
             break
     # One mean comes off a column without rounding; several, or one off a product, do not.
-    products = any(len(product.operands) > 1 for term in design.layout.terms for product in term.products)
+    products = any(len(product) > 1 for term in design.layout.terms for product in term.products)
     inexact = len(codes) > 1 or products or bool(design.recipe.formula.offsets)
     return within, summary, error + 4 * _EPSILON * (raw_norms if inexact else before)
 

@@ -211,9 +211,7 @@ class AbsorbedModel(Model):
         outside = [
             e for e in range(len(self.effects)) if not any(self._nested(e, rows, name) for name in clusters)
         ]
-        return (
-            self.absorbed if len(outside) == len(self.effects) else max(self.panel.pairwise_rank(outside), 1)
-        )
+        return self.absorbed if len(outside) == len(self.effects) else max(self.panel.rank_of(outside), 1)
 
     def _nested(self, e: int, rows: Rows, cluster: str) -> bool:
         assert self.panel is not None

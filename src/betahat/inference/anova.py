@@ -110,10 +110,10 @@ def _partial(model: Model, covariance: Covariance) -> Iterator[Line]:
     if not model.solution.kept.all():
         raise _aliased(model, "A type 3 ANOVA")
     recoded, turn = model, None
-    if any(
-        len(term.variables) > 1 and any(side.omitted is not None for side in term.sides)
-        for term in model.design.terms
-    ):
+    contrasted = [term for term in model.design.terms if any(side.omitted is not None for side in term.sides)]
+    # A reference level shows in the terms below an interaction, and in a factor that stands in for the
+    # intercept.
+    if any(len(term.variables) > 1 or not (model.design.intercept or model.absorbed) for term in contrasted):
         if model.absorbed:
             raise RequestError(
                 "A type 3 ANOVA cannot recode factors once fixed effects are absorbed. Use type 2."

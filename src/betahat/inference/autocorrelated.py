@@ -16,10 +16,10 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import HAC
-from betahat.matrix.groups import Grouped
+from betahat.matrix.groups import Grouped, combined, sorted_groups
 from betahat.matrix.levels import number_labels
 from betahat.matrix.piece import Piece
-from betahat.sources import Field
+from betahat.sources import Field, Labels
 
 
 def bartlett(scores: Floats, lags: int) -> Floats:
@@ -81,18 +81,15 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
         meat = rows.fold(partial(_stretch, forms, model.sigma, lags), _Stretch.merge).meat
     else:
         work = partial(_period_scores, forms, hac.time, categories is not None)
-        (times,), scores = rows.fold(work, Grouped.merge).whole()
-        if categories is not None:
-            place = {name: j for j, name in enumerate(categories.order or ())}
-            times = np.array([place[name] for name in times])
-        periods = len(times)
+        keys, scores = rows.fold(work, Grouped.merge).whole()
+        order, periods = sorted_groups(keys, [categories or Field("number")] * len(keys)), len(scores)
         lags = lags_for(hac, periods)
-        meat = bartlett(scores[np.argsort(times)] / model.sigma, lags)
+        meat = bartlett(scores[order] / model.sigma, lags)
     panel = periods < model.nobs
-    order = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
+    along = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
     return Covariance(
         hac,
-        f"{'Driscoll-Kraay' if panel else 'Newey-West'}, {counted(lags, 'lag')} {order}",
+        f"{'Driscoll-Kraay' if panel else 'Newey-West'}, {counted(lags, 'lag')} {along}",
         model.sigma,
         periods - 1 if panel else model.df_resid,
         meat,
@@ -122,6 +119,11 @@ def _stretch(forms: Forms, sigma: float, lags: int, piece: Piece) -> _Stretch:
 
 
 def _period_scores(forms: Forms, time: str, as_labels: bool, piece: Piece) -> Grouped:
-    labels = complete(piece, piece.labels(time) if as_labels else number_labels(piece.column(time)))
+    columns = [complete(piece, piece.labels(time) if as_labels else number_labels(piece.column(time)))]
+    if not as_labels:  # times that float64 cannot tell apart are still different periods
+        rest = piece.batch.remainder(time)
+        columns.append(
+            Labels(np.zeros(piece.batch.size, np.int32), np.zeros(1)) if rest is None else number_labels(rest)
+        )
     block = forms.space.block(piece)
-    return scores_by(block, forms.on(block), labels.codes, (labels.levels,))
+    return scores_by(block, forms.on(block), *combined(columns))

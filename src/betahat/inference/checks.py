@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.core.arrays import Floats
 from betahat.core.doubled import rounded
 from betahat.core.solve import Solution
 from betahat.errors import RequestError, listing
-from betahat.formula import label
+from betahat.formula.tree import Column
 from betahat.inference.collinearity import inflation, partners
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import f_tail
@@ -25,7 +26,7 @@ from betahat.inference.residual_scan import Auxiliary, Scan, auxiliaries, scan
 from betahat.inference.rowwise import Scale
 from betahat.inference.sandwich import covariance_of
 from betahat.matrix.columns import TermColumns
-from betahat.matrix.evaluate import bare
+from betahat.matrix.evaluate import written
 
 _ALPHA = 0.05
 _MOST_CURVED = 50  # terms whose squares are tried
@@ -63,6 +64,12 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if abs(share) >= 0.01 else f"{100 * share:.1g}%"
 
 
+def _largest(model: Model, changes: Floats) -> int:
+    """Among the slopes, where there are any."""
+    first = int(model.design.intercept and len(changes) > 1)
+    return first + int(np.abs(changes[first:]).argmax())
+
+
 def _se_change(model: Model, vcov: Vcov, name: str, call: str) -> str:
     """What the remedy would do to the standard errors."""
     other, classical = (
@@ -70,7 +77,7 @@ def _se_change(model: Model, vcov: Vcov, name: str, call: str) -> str:
     )
     if not len(change := np.nan_to_num(other / classical - 1)):
         return "There are no coefficients for it to affect."
-    j = int(np.abs(change).argmax())
+    j = _largest(model, change)
     if abs(change[j]) < _NEGLIGIBLE:
         return (
             f"It matters little: {name} standard errors are within {_percent(abs(change[j]))} of the "
@@ -106,7 +113,9 @@ def _unequal_variance(model: Model, covariance: Covariance, plain: Auxiliary) ->
         return Finding(
             "breusch_pagan", statistic, p, advice + "These standard errors already allow for that."
         )
-    advice += "" if model.known_sigma else _se_change(model, "HC3", "HC3", 'fit.with_vcov("HC3")')
+    advice += (
+        "" if model.known_sigma else _se_change(model, "HC3", "HC3", 'fit.with_vcov("HC3") or --vcov HC3')
+    )
     return Finding("breusch_pagan", statistic, p, advice, flagged=True)
 
 
@@ -140,8 +149,8 @@ def _curvature(model: Model, weighted: Auxiliary, curved: list[TermColumns]) -> 
             f"a spline or a transform of {model.design.response}."
         )
     else:
-        x = label(bare(term.variables[0].expression))
-        square = f"I({x}**2)" if x.isidentifier() else f"I(({x})**2)"
+        x = written(term.variables[0].expression)
+        square = f"I({x}**2)" if isinstance(term.variables[0].expression, Column) else f"I(({x})**2)"
         advice += (
             f"Of the terms, {term.label} bends most ({_percent(best)}): add {square}, or use ns({x}, df=4)."
         )
@@ -163,7 +172,9 @@ def _autocorrelation(model: Model, covariance: Covariance, weighted: Auxiliary, 
         else:
             flagged = True
             advice += (
-                "" if model.known_sigma else _se_change(model, HAC(), "Newey-West", "fit.with_vcov(bh.HAC())")
+                ""
+                if model.known_sigma
+                else _se_change(model, HAC(), "Newey-West", "fit.with_vcov(bh.HAC()) or --vcov HAC")
             )
             advice += (
                 " If the rows are in groups and not in time order, add the group as a term or use bh.Cluster."
@@ -245,7 +256,7 @@ def _influence(model: Model, found: Scan) -> Finding:
     sentences = []
     if found.suspects and model.solution.rank:
         row = (strong or found.suspects)[0]
-        j = int(np.abs(row.shifts).argmax())
+        j = _largest(model, row.shifts)
         before = model.coef[j]
         after = (
             before
@@ -261,13 +272,14 @@ def _influence(model: Model, found: Scan) -> Finding:
                 f"Dropping {row.place} (leverage {row.leverage:.2g}) "
                 f"{move}. Check such rows for mistakes; fit.augment() and fit.dfbetas() measure every row."
             )
-        else:
+        elif not found.pinned:
             sentences.append(f"No row decides the fit: dropping the most influential, {row.place}, {move}.")
     if found.pinned:
         sentences.append(
             f"Leverage is one in {listing(found.pinned)}: such a row alone sets a coefficient, "
             "so nothing can check it. "
-            "Merge its level with another, or drop it."
+            "Look for a wild value there, or a level that no other row has; correct it, merge the level, "
+            "or drop the row."
         )
     largest = found.suspects[0].cooks_d if found.suspects else math.nan
     advice = " ".join(sentences) or "Not tested: no row can move a coefficient."

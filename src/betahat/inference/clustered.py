@@ -69,7 +69,7 @@ def few_clusters(column: str, count: int) -> str:
     return (
         f"the {count:,} clusters of {column} carry too little information: "
         f"they leave the covariance a rank of at most {count - 1:,}, "
-        "and none where residuals cancel within clusters"
+        "and none where residuals cancel within clusters or vanish beside the others"
     )
 
 

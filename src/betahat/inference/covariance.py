@@ -13,8 +13,9 @@ from betahat.core.doubled import lengths
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov
 
-# A variance is rounding noise when it is this small beside the terms that it is the sum of,
-_CANCELLED = 1e-13
+# A variance has fewer than the four digits that are printed when it is this small beside the terms that it is
+# the sum of,
+_CANCELLED = 1e-11
 # or beside the classical variance.
 _VANISHED = 1e-20
 _ORTHOGONAL = 1e-7  # a cosine below this is zero
@@ -39,8 +40,9 @@ class Covariance:
     blind: Floats | None = None  # rows: the directions in which the residuals say nothing of the variance
     blind_reason: str = ""
     flat_reason: str = (
-        "the residuals that bear on it are all zero"  # why a variance would vanish or be negative
-    )
+        "the residuals that bear on it are zero, "
+        "or vanish beside the others (weights would even them out)"
+    )  # why a variance would vanish or be negative
     small_sample: SmallSample | None = None
 
     @classmethod
@@ -73,20 +75,21 @@ class Covariance:
         inner = unit.T @ (unit if self.meat is None else self.meat @ unit)
         scales = np.where(np.isnan(se), np.nan, self.scale * sizes)
         with np.errstate(over="ignore"):
-            matrix: Floats = (inner + inner.T) / 2 * np.outer(scales, scales)
+            matrix: Floats = np.triu((inner + inner.T) / 2 * scales[:, None] * scales)
+        matrix += np.triu(matrix, 1).T
         return matrix
 
     def quadratic(self, basis: Floats, z: Floats) -> float:
         """z' inv(V) z, for estimates z along orthonormal loadings. NaN where V is not positive definite."""
         if not self.scale > 0 or self.unseen(basis).any():
             return math.nan
-        z = z / self.scale
-        if self.meat is None:
-            return float(z @ z)
-        values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
-        if values[0] <= _CANCELLED * np.abs(self.meat).max() + _VANISHED:
-            return math.nan
-        return float(((z @ vectors) ** 2 / values).sum())
+        if self.meat is not None:
+            values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
+            if values[0] <= _CANCELLED * np.abs(self.meat).max() + _VANISHED:
+                return math.nan
+            z = z @ vectors / np.sqrt(values)
+        length = float(lengths(z[:, None])[0]) / self.scale
+        return length * length
 
     def reason(self, loadings: Floats) -> str:
         """Why these loadings, alone or jointly, have no variance."""

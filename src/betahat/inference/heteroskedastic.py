@@ -50,7 +50,7 @@ def heteroskedastic(model: Model, rows: Rows, kind: Named) -> Covariance:
         model.df_resid,
         meat * (model.nobs / model.df_resid if kind == "HC1" else 1),
         found.blind,
-        f"{listing(found.places)} {'has' if len(found.places) == 1 else 'have'} leverage one, "
+        f"{listing(found.places)} {'has' if len(found.places) == 1 else 'have'} leverage one, to rounding, "
         f"so {kind} divides zero by zero there",
     )
 

@@ -19,6 +19,7 @@ from betahat.engine.passes import Rows
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms, Space, origins_of
 from betahat.matrix.columns import Design
+from betahat.matrix.evaluate import written
 from betahat.matrix.groups import Keys
 from betahat.matrix.layout import RESPONSE
 from betahat.matrix.piece import Piece
@@ -238,12 +239,19 @@ class Model:
         return self.forms(matrix, exact=bool(exact))
 
 
+def as_terms(model: Model) -> str:
+    """The remedy for what absorbed effects cannot do."""
+    first = model.design.recipe.formula.effects[0]
+    return f"Write the effects as terms, as in + {':'.join(f'C({written(v.expression)})' for v in first)}."
+
+
 def log_likelihood(
     n: Floats | int, residual_norm: Floats | float, sigma: Floats | float, log_weight: Floats | float
 ) -> Floats:
-    return np.asarray(
-        (log_weight - n * np.log(2 * np.pi) - (residual_norm / sigma) ** 2) / 2 - n * np.log(sigma)
-    )
+    with np.errstate(over="ignore"):
+        return np.asarray(
+            (log_weight - n * np.log(2 * np.pi) - np.square(residual_norm / sigma)) / 2 - n * np.log(sigma)
+        )
 
 
 def total_squares(summary: Summary, y: int, *, centred: bool) -> Fraction:

@@ -75,7 +75,6 @@ def _added(small: Model, big: Model, pair: str) -> tuple[Floats, Floats]:
     )
     if not {*recipe.numbers, *recipe.labels} <= set(rows.source.names):
         raise not_nested
-    recipe.check_fits(rows.source)
     work = partial(_together, small.design.layout, small.q_forms(residual=True), big.q_forms(residual=True))
     try:
         summary = rows.reading(tuple(recipe.numbers), tuple(recipe.labels)).fold(work, Summary.merge)

@@ -17,7 +17,7 @@ from betahat.formula.tree import Column
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import checked_level, t_critical
 from betahat.inference.forms import Forms, origins_of
-from betahat.inference.model import Model
+from betahat.inference.model import Model, as_terms
 from betahat.matrix.layout import Layout
 from betahat.matrix.levels import level_names
 from betahat.matrix.piece import Piece
@@ -47,7 +47,7 @@ class Predictor:
         if self.interval and self.model.absorbed:
             raise RequestError(
                 "Absorbed fixed effects have no standard errors, so predictions from them have no intervals. "
-                "Write the effects as terms, such as + C(firm)."
+                + as_terms(self.model)
             )
 
     def empty(self) -> Columns:
@@ -59,6 +59,8 @@ class Predictor:
         model, recipe = self.model, self.model.design.recipe
         recipe.predictors.check_fits(source)
         recipe.watching(source, ids, ())  # refuses an unknown name
+        for name in set(ids) - set(recipe.predictors.labels):
+            source.read_as_text(name, verbatim=True)
         weights = recipe.weights if self.interval == "prediction" and recipe.weights in source.names else None
         if weights is not None and source.field(weights).kind == "text":
             raise DataError(f"The weights must be numbers, but column {weights!r} holds text.")

@@ -13,7 +13,7 @@ from betahat.core.doubled import Sparse, doubled, square_root, transposed
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms
 from betahat.inference.heteroskedastic import FULL_LEVERAGE
-from betahat.inference.model import Model
+from betahat.inference.model import Model, as_terms
 from betahat.matrix.piece import Piece
 
 
@@ -57,7 +57,7 @@ class Scale(NamedTuple):
         if model.absorbed:
             raise RequestError(
                 f"{what} needs each row's leverage, which absorbed fixed effects do not give. "
-                "Write the effects as terms, such as + C(firm)."
+                f"{as_terms(model)}"
             )
         return cls(square_root(model.rss) or np.nan, model.df_resid, model.solution.rank)
 

@@ -15,7 +15,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.estimates import Estimates
 from betahat.inference.heteroskedastic import heteroskedastic
 from betahat.inference.leave_out import Satterthwaite, leave_out
-from betahat.inference.model import Model
+from betahat.inference.model import Model, as_terms
 from betahat.inference.options import HAC, Cluster, Vcov, columns_for
 from betahat.inference.wald import slopes_basis
 
@@ -68,7 +68,7 @@ def covariance_of(model: Model, vcov: Vcov, *, just_fitted: bool = False) -> Cov
     if model.absorbed and kind in ("HC2", "HC3", "CR2", "CR3"):
         raise RequestError(
             f"{kind} needs each row's leverage, which absorbed fixed effects do not give. "
-            f"Use {kind[:2]}1, or write the effects as terms, such as + C(firm)."
+            f"Use {kind[:2]}1. Or: {as_terms(model)}"
         )
     rows = model.need_rows(f"The {kind} covariance")
     groups, times = columns_for(vcov)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.arrays import Doubled, Flags, Floats
-from betahat.core.block import CONSTANT, Block, Combinations, Product
+from betahat.core.block import CONSTANT, Block, Combinations
 from betahat.core.doubled import Sparse, doubled, lengths, rounded, square_root
 from betahat.core.solve import Problem, solve
 from betahat.core.summary import summarise
@@ -49,6 +50,9 @@ class Test:
     def __repr__(self) -> str:
         return f"{self.hypothesis}: {self}" if self.hypothesis else str(self)
 
+    def _repr_html_(self) -> str:
+        return f"<code>{escape(repr(self))}</code>"
+
     def _finite_df(self) -> list[float]:
         return [
             part for part in (self.df if isinstance(self.df, tuple) else [self.df]) if math.isfinite(part)
@@ -76,8 +80,16 @@ class Frame(NamedTuple):
                     return cls(
                         basis * signs, doubled(np.tril(change) / sizes), np.ones(q, bool), np.empty((0, q))
                     )
-        products = [Product(()), *(Product((j,), q + j) for j in range(q))]
-        block = Block(rank, [*loadings[0].T, *loadings[1].T], 0, products, q + 1, [CONSTANT, *range(q)])
+        products = [(), *((j,) for j in range(q))]
+        block = Block(
+            rank,
+            [*loadings[0].T, *loadings[1].T],
+            0,
+            products,
+            q + 1,
+            [CONSTANT, *range(q)],
+            lows=[(j, q + j) for j in range(q)],
+        )
         solution = solve(summarise(block), Problem.plain([*range(1, q + 1), 0], intercept=False))
         forms = Combinations(np.pad(solution.root, ((0, 0), (0, 0), (1, 0))), np.zeros(q + 1), exact=True)
         return cls(block.values(forms).T, solution.root, solution.kept, solution.dependences)
@@ -141,6 +153,7 @@ def overall(model: Model, covariance: Covariance) -> Test:
             return f_test(
                 rounded(model.ess / model.rss * model.df_resid), model.df_model, covariance.df, hypothesis
             )
-        return f_test((square_root(model.ess) / model.sigma) ** 2, model.df_model, math.inf, hypothesis)
+        ratio = square_root(model.ess) / model.sigma
+        return f_test(ratio * ratio, model.df_model, math.inf, hypothesis)
     basis = slopes_basis(model)
     return wald(covariance, basis, model.solution.effects @ basis, hypothesis)

@@ -52,6 +52,9 @@ class Chosen(Batch):
     def numbers(self, name: str) -> Floats:
         return self.batch.numbers(name)[self.rows]
 
+    def remainder(self, name: str) -> Floats | None:
+        return None if (rest := self.batch.remainder(name)) is None else rest[self.rows]
+
     def labels(self, name: str) -> Labels:
         whole = self.batch.labels(name)
         codes, used = factorise(whole.codes[self.rows].astype(np.int64))

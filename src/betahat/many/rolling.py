@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled, square_root
 from betahat.engine.passes import Rows
-from betahat.errors import RequestError, counted
+from betahat.errors import RequestError, counted, listing
 from betahat.formula import label
 from betahat.formula.tree import Formula
 from betahat.inference.estimate import Totals, no_rows, read, solve_accurately
@@ -77,6 +77,12 @@ def roll(
         notes.append(
             f"No window has {counted(least, 'complete row')}, so every result is NaN. Lower min_rows."
         )
+    elif never := [
+        name for name, values in zip(design.names, found.coef, strict=True) if np.isnan(values).all()
+    ]:
+        notes.append(
+            f"No window determines {listing(never)}: each is aliased there, or lacks its reference level."
+        )
     return _columns(design, piece, found), notes
 
 
@@ -115,8 +121,11 @@ def _fewest(given: object, window: Window, columns: int) -> int:
 
 
 def _times(piece: Piece, time: str | None) -> Floats | None:
-    if time is None or time in piece.recipe.numbers:
-        return None if time is None else piece.column(time)
+    if time is None:
+        return None
+    if time in piece.recipe.numbers:  # counted from the first, where float64 would merge close ones
+        times, rest = piece.column(time), piece.batch.remainder(time)
+        return times if rest is None else times - np.nanmin(times) + rest
     labels, place = (
         piece.labels(time),
         {name: j for j, name in enumerate(piece.recipe.labels[time].order or ())},
@@ -131,16 +140,15 @@ def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Window
     combinations = Forms(design, doubled(identity), {}, exact=False).on(piece.block)
     if not model.intercept:
         combinations.coefficients[0, k, 0] = 1
-    if any(len(operands) > 1 or low >= 0 for operands, low in piece.block.products):
+    if not piece.block.plain:
         values = piece.block.doubled_values(combinations)
     else:
         values = piece.block.values(combinations)[None]
     exponents = np.zeros(values.shape[1], np.int64)
     if np.abs(np.frexp(np.abs(piece.survey.ranges).max(axis=1))[1]).max() > _UNSCALED / 4:
-        exponents = np.frexp(np.nanmax(np.abs(values[0]), axis=1))[1] * (
-            np.arange(len(exponents)) > 0 if model.intercept else 1
-        )
-        np.ldexp(values, -exponents[:, None], out=values)
+        exponents[model.intercept :] = [_usual_exponent(column) for column in values[0, model.intercept :]]
+        with np.errstate(over="ignore"):  # the kernel leaves such windows in doubt
+            np.ldexp(values, -exponents[:, None], out=values)
     found = model.by_window(values, piece.weights, spans, fewest)
     with np.errstate(all="ignore"):
         ess = np.maximum(found.ess, 0, out=found.ess) * (found.rank > found.centred)
@@ -150,7 +158,18 @@ def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Window
             for part, exponent in ((found.coef, y - x), (found.unit_se, -x), (found.extra, y), (norm, y)):
                 np.ldexp(part, exponent, out=part)
     doubtful = np.isnan(found.error) & (found.nobs >= fewest)
+    if (
+        blank := ((found.rank < k) | (norm == 0))[spans[0]]
+    ).any():  # which squares that underflow would mimic
+        tiny = ((values[0] != 0) & (np.abs(values[0]) < 2.0**-_UNSCALED)).any(axis=0)[spans[0]]
+        before = np.append(0, np.cumsum(tiny))
+        doubtful[spans[0]] |= blank & (before[spans[2]] > before[spans[1]])
     return _Windows(found.nobs, found.rank, doubtful, found.extra, norm, r2, found.coef, found.unit_se)
+
+
+def _usual_exponent(column: Floats) -> int:
+    exponents = np.frexp(column[np.abs(column) > 0])[1]
+    return int(np.median(exponents)) if len(exponents) else 0
 
 
 def _refit(design: Design, whole: Whole, members: Indices, row: int, found: _Windows) -> None:

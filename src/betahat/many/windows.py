@@ -56,13 +56,13 @@ class Window:
         sizes, places = np.diff(starts), np.arange(len(order))
         firsts, lasts, tied = np.repeat(starts[:-1], sizes), places + 1, False
         if times is not None:
-            times = times[order] if self.duration is None else np.round(times[order] * _MICROSECONDS_A_DAY)
+            times = times[order]
             ends = np.append((times[1:] != times[:-1]) | (firsts[1:] != firsts[:-1]), True)[: len(order)]
             tied = not ends.all()
             if tied and self.rows is None:
                 lasts = (np.flatnonzero(ends) + 1)[np.cumsum(ends) - ends]
             if self.duration is not None:  # complex numbers sort by group first, and then by time
-                moments = firsts + 1j * times
+                moments = firsts + 1j * np.round(times * _MICROSECONDS_A_DAY)
                 firsts = np.searchsorted(moments, moments - 1j * self.duration, side="right")
         if self.rows is not None:
             firsts = np.maximum(firsts, lasts - self.rows)

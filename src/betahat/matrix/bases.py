@@ -12,10 +12,10 @@ from betahat.core.arrays import Floats
 def orthogonal_polynomials(x: Floats, facts: Sequence[float]) -> list[Floats]:
     """By the three-term recurrence b[j+1] p[j+1] = (u - a[j]) p[j] - b[j] p[j-1] in standardised x.
 
-    The facts are the mean, the scale, p[0], and then the pairs a[j], b[j+1].
+    x is centred already. The facts are its scale, p[0], and then the pairs a[j], b[j+1].
     """
-    mean, scale, first, *pairs = facts
-    u = (x - mean) / scale
+    scale, first, *pairs = facts
+    u = x / scale
     columns, below = [np.zeros(len(x)), np.full(len(x), first)], 0.0
     for a, b in zip(pairs[::2], pairs[1::2], strict=True):
         columns.append(((u - a) * columns[-1] - below * columns[-2]) / b)

@@ -188,7 +188,7 @@ class Design:
         """For each column and response, the sum over the operands of its term's costliest product."""
 
         def cost(products: Sequence[Product]) -> float:
-            return max(sum(by_input[i] for i in product.operands) for product in products)
+            return max(sum(by_input[i] for i in product) for product in products)
 
         costs = np.zeros(self.width + len(self.layout.responses))
         if any(by_input):
@@ -211,7 +211,7 @@ class Design:
     def precision(self) -> Floats:
         """The rank rule follows float32 where such a column takes part.
 
-        Not so for one that enters through several functions of itself, such as x and its powers:
+        Not so for one that enters through several functions of itself, such as x and its powers or products:
         they share its rounding, so it cannot be what sets them apart.
         """
         coarse = {name for name, field in self.recipe.numbers.items() if field.float32}
@@ -221,7 +221,7 @@ class Design:
         ]
         forms: defaultdict[str, set[tuple[int, ...]]] = defaultdict(set)
         for product in (product for term in self.layout.terms for product in term.products if coarse):
-            for name in set[str]().union(*(reads[i] for i in product.operands)):
-                forms[name].add(tuple(i for i in product.operands if name in reads[i]))
+            for name in set[str]().union(*(reads[i] for i in product)):
+                forms[name].add(tuple(sorted(product)))
         loose = self._by_column([any(len(forms[name]) == 1 for name in names) for names in reads])
         return np.where(loose > 0, FLOAT32_PRECISION, FLOAT64_PRECISION)

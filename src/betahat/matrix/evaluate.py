@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
 
 from betahat.core.arrays import Floats
+from betahat.formula import label
 from betahat.formula.tree import Call, Column, Constant, Expression, Operation
 from betahat.matrix import bases
 from betahat.matrix.levels import level_names, number_labels
@@ -57,10 +58,16 @@ def bare(expression: Expression) -> Expression:
     return expression
 
 
+def written(expression: Expression) -> str:
+    """As it would be typed inside a call in a formula."""
+    return label(Call("I", bare(expression)))[2:-1]
+
+
 class Evaluator:
     """Computes each expression once. Faults stay in the values as NaN or infinity, for the kernel to find."""
 
-    def __init__(self, batch: Batch, frozen: Frozen) -> None:
+    def __init__(self, batch: Batch, frozen: Frozen, dates: Collection[str] = ()) -> None:
+        self.dates = dates
         self.batch = batch
         self.frozen = frozen
         self._numbers: dict[Expression, Floats] = {}
@@ -87,16 +94,31 @@ class Evaluator:
                 self._labels[expression] = number_labels(self.numbers(expression))
         return self._labels[expression]
 
+    def remainder(self, expression: Expression) -> Floats | None:
+        """What float64 days leave out of a timestamp. It matters once something near it is subtracted."""
+        column = bare(expression)
+        return (
+            self.batch.remainder(column.name)
+            if isinstance(column, Column) and column.name in self.dates
+            else None
+        )
+
+    def less(self, expression: Expression, origin: Floats | float) -> Floats:
+        shifted, rest = self._compute(expression) - origin, self.remainder(expression)
+        return shifted if rest is None else shifted + rest
+
     def basis(self, call: Call) -> list[Floats]:
         if call not in self._bases:
-            x, facts = self.numbers(call.argument), self.frozen[call]
+            origin, *facts = self.frozen[call]
             with np.errstate(all="ignore"):
+                x = np.broadcast_to(self.less(call.argument, origin), self.batch.size)
+                knots = [0.0, *(knot - origin for knot in facts)]
                 if call.function == "poly":
                     self._bases[call] = bases.orthogonal_polynomials(x, facts)
                 elif call.function == "ns":
-                    self._bases[call] = bases.natural_splines(x, facts)
+                    self._bases[call] = bases.natural_splines(x, knots)
                 else:
-                    self._bases[call] = bases.b_splines(x, facts, whole_setting(call, "degree"))
+                    self._bases[call] = bases.b_splines(x, knots, whole_setting(call, "degree"))
         return self._bases[call]
 
     def _compute(self, expression: Expression) -> Floats:
@@ -108,17 +130,21 @@ class Evaluator:
             return self._operate(expression)
         if expression.function == "mean":
             return np.array(self.frozen[expression][0])
-        x = self._compute(expression.argument)
         if expression.function in FUNCTIONS:
-            return FUNCTIONS[expression.function](x)
+            return FUNCTIONS[expression.function](self._compute(expression.argument))
         mean, sd = self.frozen[expression]
-        return x - mean if expression.function == "center" else (x - mean) / sd
+        centred = self.less(expression.argument, mean)
+        return centred if expression.function == "center" else centred / sd
 
     def _operate(self, operation: Operation) -> Floats:
         if sides := text_comparison(operation):
             labels = self.labels(sides[0])
             same = [(name == sides[1]) == (operation.operator == "==") for name in level_names(labels)]
             return np.array([*same, np.nan])[labels.codes]
+        if operation.operator == "-" and len(operation.operands) == 2:
+            left, right = operation.operands
+            gap, rest = self.less(left, self._compute(right)), self.remainder(right)
+            return gap if rest is None else gap - rest
         operands = [self._compute(operand) for operand in operation.operands]
         if len(operands) == 1:
             return -operands[0]

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.core.block import CONSTANT, Block, Product
+from betahat.core.block import CONSTANT, Block
 from betahat.core.doubled import square_root
 from betahat.core.solve import Problem, solve
 from betahat.core.summary import Summary
@@ -89,7 +89,7 @@ def _kept(expression: Expression, piece: Piece) -> tuple[Floats, Floats | None]:
 def _powers(expression: Expression, degree: int, mean: float, sd: float, piece: Piece) -> Summary:
     """The summary of the powers of the standardised expression."""
     x, counts = _kept(expression, piece)
-    products = [Product((0,) * power) for power in range(degree + 1)]
+    products = [(0,) * power for power in range(degree + 1)]
     block = Block(len(x), [(x - mean) / sd], 1, products, degree + 1, [CONSTANT, *range(degree)])
     return piece.summarise(block if counts is None else block.reweighted(counts))
 

@@ -52,11 +52,16 @@ class Layout:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.inputs = {Input(Column(name)): place for place, name in enumerate(recipe.numbers)}
+        self.dates = [
+            (place, name)
+            for place, (name, field) in enumerate(recipe.numbers.items())
+            if field.kind == "date"
+        ]
         self.widths: dict[Variable, int] = {}
         self.terms = [self._lay_out(term) for term in recipe.formula.terms]
-        self.responses = [Product((self._place(Input(y.expression)),)) for y in recipe.formula.responses]
+        self.responses = [(self._place(Input(y.expression)),) for y in recipe.formula.responses]
         self.keys: list[Key | object] = [CONSTANT]
-        self.dense = [Product(())]
+        self.dense: list[Product] = [()]
         for t, term in enumerate(self.terms):
             if not term.factors:
                 self.dense += term.products
@@ -74,9 +79,7 @@ class Layout:
                 self.widths[variable] = len(choices[-1])
                 if (count := count * len(choices[-1])) > MOST_COLUMNS:
                     raise too_many_columns(count, None)
-        return TermLayout(
-            factors, [Product(sum(chosen[::-1], ())) for chosen in combinations(*choices[::-1])]
-        )
+        return TermLayout(factors, [sum(chosen[::-1], ()) for chosen in combinations(*choices[::-1])])
 
     def _place(self, source: Input) -> int:
         return self.inputs.setdefault(source, len(self.inputs))

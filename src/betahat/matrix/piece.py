@@ -37,7 +37,7 @@ class Piece:
         """`included` is a factor over all the rows of the source, whose gaps leave a row out."""
         self.layout, self.recipe, self.batch, self.included = layout, layout.recipe, batch, included
         self.span = slice(batch.start, batch.start + batch.size)
-        self.values = Evaluator(batch, self.recipe.frozen)
+        self.values = Evaluator(batch, self.recipe.frozen, [name for _, name in layout.dates])
 
     def column(self, name: str) -> Floats:
         return self.values.numbers(Column(name))
@@ -73,7 +73,7 @@ class Piece:
         if "block" in self.__dict__:
             return self.block.survey()
         inputs = [self.column(name) for name in self.recipe.numbers]
-        return self._weighted(inputs, [Product(())], 1, [CONSTANT], self._watched_factors(), []).survey()
+        return self._weighted(inputs, [()], 1, [CONSTANT], self._watched_factors(), []).survey()
 
     @property
     def keep(self) -> Flags:
@@ -86,7 +86,12 @@ class Piece:
             values.basis(source)[basis] if isinstance(source, Call) and basis >= 0 else values.numbers(source)
             for source, basis in layout.inputs
         ]
-        products = layout.dense + [self._less_offset(response, inputs) for response in layout.responses]
+        lows: list[tuple[int, int]] = []
+        for place, name in layout.dates:
+            if (rest := values.remainder(Column(name))) is not None:
+                lows.append((place, len(inputs)))
+                inputs.append(rest)
+        products = layout.dense + [self._less_offset(response, inputs, lows) for response in layout.responses]
         dense, keys, factors = len(products), list[Hashable](layout.keys), self._watched_factors()
         slots: list[Slot] = []
         for t, term in enumerate(layout.terms):
@@ -94,19 +99,28 @@ class Piece:
                 codes, cells = self._cells(term.factors, len(term.products))
                 factors.append((codes, len(cells)))
                 for p, product in enumerate(term.products):
-                    slots.append(Slot(len(factors) - 1, len(products) if product.operands else 0))
-                    products += [product] if product.operands else []
+                    slots.append(Slot(len(factors) - 1, len(products) if product else 0))
+                    products += [product] if product else []
                     keys += [(t, p, cell) for cell in cells]
                 if len(keys) > 3 * MOST_COLUMNS:  # no contrasts bring so many within the limit
                     raise too_many_columns(MOST_COLUMNS + 1, term.factors[0].label)
-        return self._weighted(inputs, products, dense, keys, factors, slots)
+        block = self._weighted(inputs, products, dense, keys, factors, slots)
+        block.lows = lows
+        return block
 
-    def _less_offset(self, response: Product, inputs: list[Floats]) -> Product:
+    def _less_offset(self, response: Product, inputs: list[Floats], lows: list[tuple[int, int]]) -> Product:
         if self.offset is None:
             return response
         with np.errstate(all="ignore"):
-            inputs += list(difference(inputs[response.operands[0]], self.offset))
-        return Product((len(inputs) - 2,), low=len(inputs) - 1)
+            hi, lo = difference(inputs[response[0]], self.offset)
+        if (own := dict(lows).get(response[0])) is not None:
+            lo += inputs[own]
+        for variable in self.recipe.formula.offsets:
+            if (rest := self.values.remainder(variable.expression)) is not None:
+                lo -= rest
+        lows.append((len(inputs), len(inputs) + 1))
+        inputs += [hi, lo]
+        return (len(inputs) - 2,)
 
     def _watched_factors(self) -> list[tuple[Codes, int]]:
         factors = [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]

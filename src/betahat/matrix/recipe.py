@@ -11,6 +11,7 @@ from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Formula, Operation, Variable
 from betahat.matrix.evaluate import Frozen, bare, text_comparison
 from betahat.sources.base import Field, Source
+from betahat.sources.file import option
 
 _NUMBERS = Field("number")
 
@@ -31,18 +32,20 @@ class Recipe:
         """Look up what each column holds."""
         numbers: dict[str, Field] = {}
         labels: dict[str, Field] = {}
+        for name in (name for expression, _ in _roles(formula) for name in _compared(expression)):
+            source.read_as_text(name)  # so that g == "true" and g == "1.10" mean what the file says
         for expression, role in _roles(formula):
             for name, as_labels in _reads(expression, role == "effect"):
                 found = source.field(name, as_labels=as_labels)
                 if found.kind == "text" and not as_labels and (role != "term" or expression != Column(name)):
                     raise FormulaError(_not_numbers(name, expression, role))
                 (labels if as_labels or found.kind == "text" else numbers)[name] = found
-        for option, column in (("weights", weights), ("counts", counts)):
+        for role, column in (("weights", weights), ("counts", counts)):
             if column is not None:
-                numbers[column] = found = _option_field(source, option, column, as_labels=False)
+                numbers[column] = found = _option_field(source, role, column, as_labels=False)
                 if found.kind in ("text", "date"):
                     raise DataError(
-                        f"The {option} must be numbers, but column {column!r} holds {found.kind} values."
+                        f"The {role} must be numbers, but column {column!r} holds {found.kind} values."
                     )
         return cls(formula, numbers, labels, weights, counts)
 
@@ -92,11 +95,16 @@ class Recipe:
                 raise DataError(f"The new data has no column {name!r}. {suggest(name, source.names)}")
         for name, old in self.numbers.items():
             new = source.field(name)
-            if new.kind == "text" or (new.kind == "date" and old.kind != "date"):
+            if new.kind == "text" or (
+                (new.kind == "date") != (old.kind == "date") and (source.files or new.kind == "date")
+            ):
                 raise DataError(
-                    f"Column {name!r} held {old.kind} values in the fit, but {new.kind} values here."
+                    f"Column {name!r} held {old.kind} values in the fit, but {new.kind} values here. "
+                    f"Write them alike; if a word there means missing, pass {option('missing', 'word')}."
                 )
-        for name in self.labels:
+        for name, old in self.labels.items():
+            if old.kind == "text" and old.order is None:
+                source.read_as_text(name)
             source.field(name, as_labels=True)
 
     def computes_with(self, name: str) -> bool:
@@ -146,6 +154,17 @@ def _reads(expression: Expression, as_labels: bool) -> Iterator[tuple[str, bool]
             yield from _reads(operand, False)
 
 
+def _compared(expression: Expression) -> Iterator[str]:
+    """The columns that are compared with quoted text."""
+    if isinstance(expression, Call):
+        yield from _compared(expression.argument)
+    elif sides := text_comparison(expression):
+        yield from columns_of(sides[0])
+    elif isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from _compared(operand)
+
+
 def calls_in(expression: Expression) -> Iterator[Call]:
     if isinstance(expression, Call):
         yield from calls_in(expression.argument)
@@ -168,11 +187,9 @@ def _not_numbers(name: str, expression: Expression, role: str) -> str:
     )
 
 
-def _option_field(source: Source, option: str, name: object, *, as_labels: bool) -> Field:
+def _option_field(source: Source, role: str, name: object, *, as_labels: bool) -> Field:
     if not isinstance(name, str):
-        raise RequestError(
-            f"Give the name of the {option} column, not a value of type {type(name).__name__}."
-        )
+        raise RequestError(f"Give the name of the {role} column, not a value of type {type(name).__name__}.")
     if name not in source.names:
-        raise DataError(f"The {option} column {name!r} is not in the data. {suggest(name, source.names)}")
+        raise DataError(f"The data has no column {name!r}. {suggest(name, source.names)}")
     return source.field(name, as_labels=as_labels)

@@ -98,7 +98,9 @@ def _facts(model: Model, coefficients: Estimates, overall: Test) -> Iterator[tup
     freedom = f"{counted(model.df_resid, 'degree')} of freedom"
     yield (
         "Residual sigma",
-        number(model.sigma) + (f" on {freedom}" if model.known_sigma is None else f", given; {freedom}"),
+        number(model.sigma)
+        + " for a row of weight one," * (model.design.recipe.weights is not None)
+        + (f" on {freedom}" if model.known_sigma is None else f", given; {freedom}"),
     )
     r2 = f"{share_of_one(model.r2)} (adjusted {share_of_one(model.adj_r2)})"
     yield (

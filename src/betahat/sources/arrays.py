@@ -38,6 +38,23 @@ def array_numbers(values: NDArray[Any], missing: Flags | None = None) -> Floats:
     return values if missing is None or not missing.any() else np.where(missing, np.nan, values)
 
 
+def array_remainder(values: NDArray[Any]) -> Floats | None:
+    """The values less `array_numbers`: float64 days step by 0.3 microseconds, and integers end at 2**53."""
+    if values.dtype.kind in "Mm":
+        values = _in_known_unit(values)
+        per_day, days = _TICKS_PER_DAY[np.datetime_data(values.dtype)[0]], np.nan_to_num(_days(values))
+        whole = np.trunc(days)
+        ticks = np.where(np.isnat(values), 0, values.view(np.int64)) - whole.astype(np.int64) * per_day
+        coarse = np.round((days - whole) * 2**20) / 2**20  # in two parts, so that each product is exact
+        rest = (ticks - coarse * per_day - (days - whole - coarse) * per_day) / per_day
+    elif values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        low = values & 2047
+        rest = (values - low).astype(float) - values.astype(float) + low
+    else:
+        return None
+    return rest if rest.any() else None
+
+
 def array_labels(values: NDArray[Any], missing: Flags | None = None) -> Labels:
     """The values as categories."""
     if missing is not None and missing.any():

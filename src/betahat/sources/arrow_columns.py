@@ -48,6 +48,12 @@ class _PlainColumn(Column):
             piece = piece.cast(pa.string()).cast(pa.float64())  # the direct cast rounds twice
         return array_numbers(*_unpacked(piece))
 
+    def native(self, start: int, stop: int) -> Any:
+        piece = _piece(self._values, start, stop)
+        return (
+            _unpacked(piece)[0] if _TYPES.is_timestamp(piece.type) or _TYPES.is_integer(piece.type) else None
+        )
+
     def labels(self, start: int, stop: int) -> Labels:
         piece = _piece(self._values, start, stop)
         if self.field is not TEXT and not _TYPES.is_decimal(piece.type):

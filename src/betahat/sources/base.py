@@ -54,6 +54,10 @@ class Batch(ABC):
     def labels(self, name: str) -> Labels:
         """The column as categories."""
 
+    def remainder(self, name: str) -> Floats | None:
+        """What `numbers` rounded away from times or integers, or None where that is nothing."""
+        return None
+
     def place(self, row: int) -> str:
         """How a message names a row of this batch, counted from zero, so that the user can find it."""
         return f"row {self.start + row + 1:,}{self.within}"

@@ -34,6 +34,10 @@ class Column(ABC):
             raise Unusable("text")
         return np.full(stop - start, np.nan)
 
+    def native(self, start: int, stop: int) -> NDArray[Any] | None:
+        """These rows in NumPy's type for them, with anything where they are missing."""
+        return None
+
 
 class ArrayColumn(Column):
     """An array of numbers, booleans, dates or durations, and which of them are missing."""
@@ -48,6 +52,9 @@ class ArrayColumn(Column):
     def labels(self, start: int, stop: int) -> Labels:
         missing = None if self._missing is None else self._missing[start:stop]
         return array_labels(self._values[start:stop], missing)
+
+    def native(self, start: int, stop: int) -> NDArray[Any]:
+        return self._values[start:stop]
 
 
 class StringColumn(Column):

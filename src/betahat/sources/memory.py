@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from betahat.core.arrays import Floats
 from betahat.errors import DataError, suggest
+from betahat.sources.arrays import array_remainder
 from betahat.sources.base import Batch, Field, Flavour, Labels, Part, Source
 from betahat.sources.columns import Column, Unusable
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
@@ -65,14 +66,22 @@ class ColumnBatch(Batch):
         except Unusable as cause:
             raise unusable(name, cause) from None
 
+    def remainder(self, name: str) -> Floats | None:
+        values = self._columns[name].native(self._offset, self._offset + self.size)
+        return None if values is None else array_remainder(values)
+
 
 class HeldBatch(Batch):
     """Some columns of a batch, converted once."""
 
-    def __init__(self, batch: Batch, numbers: Iterable[str], labels: Iterable[str]) -> None:
+    def __init__(self, batch: Batch, numbers: Collection[str], labels: Collection[str]) -> None:
         self.start, self.size = batch.start, batch.size
         self._numbers = {name: batch.numbers(name) for name in numbers}
         self._labels = {name: batch.labels(name) for name in labels}
+        self._remainders = {name: batch.remainder(name) for name in numbers}
+
+    def remainder(self, name: str) -> Floats | None:
+        return self._remainders[name]
 
     def numbers(self, name: str) -> Floats:
         return self._numbers[name]

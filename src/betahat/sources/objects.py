@@ -51,6 +51,9 @@ class ObjectColumn(Column):
         except (TypeError, ValueError, OverflowError):
             return np.array([_float(cell) for cell in cells], np.float64)
 
+    def native(self, start: int, stop: int) -> NDArray[Any] | None:
+        return _times(self._values[start:stop], DATE) if self.field is DATE else None
+
     def labels(self, start: int, stop: int) -> Labels:
         cells = self._values[start:stop].copy()
         # Rows tend to share a few objects, so telling them apart by address leaves little for Python to do.

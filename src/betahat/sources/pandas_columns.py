@@ -52,6 +52,9 @@ class _NullableColumn(Column):
     def labels(self, start: int, stop: int) -> Labels:
         return array_labels(*self._unpacked(start, stop))
 
+    def native(self, start: int, stop: int) -> Any:
+        return self._unpacked(start, stop)[0]
+
     def _unpacked(self, start: int, stop: int) -> tuple[Any, Any]:
         piece = self._array[start:stop]
         missing = np.asarray(piece.isna())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from betahat.core.arrays import Floats
 from betahat.core.codes import factorise
@@ -72,6 +73,12 @@ class _SeriesColumn(Column):
             piece = piece.cast(pl.String)  # the direct cast rounds twice
         piece = piece.cast(pl.Float64)
         return (piece.fill_null(np.nan) if piece.has_nulls() else piece).to_numpy()
+
+    def native(self, start: int, stop: int) -> NDArray[Any] | None:
+        piece = self._series.slice(start, stop - start)
+        if isinstance(piece.dtype, pl.Int64 | pl.UInt64):
+            return piece.fill_null(0).to_numpy()
+        return piece.to_numpy() if isinstance(piece.dtype, pl.Datetime) else None
 
     def labels(self, start: int, stop: int) -> Labels:
         piece = self._series.slice(start, stop - start)
