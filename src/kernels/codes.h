@@ -58,11 +58,13 @@ struct Table {
 // With many groups each is a cache miss, so it is asked for well ahead.
 inline void sum_by(Factor groups, Table values, double* __restrict sums) {
   constexpr Size AHEAD = 32;
-  auto add = [&](auto width) {
+  const bool many = groups.cells * values.width > 4096;
+  auto add = [=](auto width) {
     for (Size r = 0; r < values.rows; r++) {
-      if (width > 1 && r + AHEAD < values.rows) {
+      if (many && r + AHEAD < values.rows) {
         const double* later = sums + std::max(groups.codes[r + AHEAD], 0) * width;
-        __builtin_prefetch(later, 1), __builtin_prefetch(later + width - 1, 1);
+        __builtin_prefetch(later, 1);
+        if (width > 1) __builtin_prefetch(later + width - 1, 1);
       }
       if (std::uint64_t code = groups.codes[r]; code < std::uint64_t(groups.cells))
         for (Size j = 0; j < width; j++) sums[code * width + j] += values.data[r * values.row_step + j * values.column_step];

@@ -7,20 +7,33 @@ namespace {
 
 constexpr int VECTORS = CHUNK / LANES;
 
+// The dense columns that each combination uses. Most use few: Q's are triangular.
+struct Terms {
+  Buffer<Size> starts;
+  Buffer<std::int32_t> columns;
+
+  Terms(Matrix coefficients, Size dense) : starts(coefficients.rows + 1), columns(coefficients.rows * dense) {
+    starts[0] = 0;
+    for (Size j = 0, count = 0; j < coefficients.rows; starts[++j] = count)
+      for (Size c = 0; c < dense; c++)
+        if (get(coefficients, j, c).hi != 0) columns[count++] = std::int32_t(c);
+  }
+};
+
 // Combination j of the CHUNK rows from `start`, in float64 or, where Exact, in double-double.
 template <bool Exact>
-INLINE void combine_chunk(const Tile& tile, Matrix coefficients, Size j, Size start, Wide (&sum)[VECTORS]) {
+INLINE void combine_chunk(const Tile& tile, Matrix coefficients, const Terms& terms, Size j, Size start, Wide (&sum)[VECTORS]) {
   const Rows& rows = tile.rows;
   auto accumulate = [&](int v, Wide factor, const Column& column) __attribute__((always_inline)) {
-    Size r = start + v * LANES;
-    if (Exact) sum[v] = sum[v] + factor * Wide{at(column.hi + r), at(column.lo + r)};
-    else sum[v].hi = fused(factor.hi, at(column.hi + r), sum[v].hi);
+    const double *hi = column.hi + start, *lo = column.lo + start;
+    if (Exact) sum[v] = sum[v] + factor * Wide{at(hi + v * LANES), at(lo + v * LANES)};
+    else sum[v].hi = fused(factor.hi, at(hi + v * LANES), sum[v].hi);
   };
   UNROLLED for (int v = 0; v < VECTORS; v++) sum[v] = Wide{};
-  for (Size c = 0; c < rows.dense; c++) {
-    Scalar factor = get(coefficients, j, c);
-    if (factor.hi == 0) continue;
-    UNROLLED for (int v = 0; v < VECTORS; v++) accumulate(v, {spread(factor.hi), spread(factor.lo)}, tile.columns[c]);
+  for (Size t = terms.starts[j], end = terms.starts[j + 1]; t < end; t++) {
+    Scalar factor = get(coefficients, j, terms.columns[t]);
+    const Column column = tile.columns[terms.columns[t]];
+    UNROLLED for (int v = 0; v < VECTORS; v++) accumulate(v, {spread(factor.hi), spread(factor.lo)}, column);
   }
   for (Size s = 0; s < rows.n_slots; s++) {
     Slot slot = rows.slots[s];
@@ -43,23 +56,29 @@ void copy_out(const Tile& tile, const double* from, double* to) {
     if (tile.holes[h] < tile.count) to[tile.first + tile.holes[h]] = NAN;
 }
 
-// The sums of row r's group, or null where it has none.
-INLINE double* sums_of(const Tile& tile, const Sinks& sinks, Size r, Size width) {
-  if (r >= tile.count) return nullptr;
-  Size group = sinks.groups.codes[tile.first + r];
-  return 0 <= group && group < sinks.groups.cells ? sinks.scores + group * width : nullptr;
-}
-
 // Adds weight * q[0] * q[j] to each row's group. `chunk` holds the q[j] of CHUNK rows; dropped rows have zeros.
-INLINE void add_scores(const Tile& tile, const Sinks& sinks, Size start, const double* first, const double* chunk, Size width) {
-  const double* weight = tile.rows.weight < 0 ? nullptr : tile.input(tile.rows.weight);
-  for (Size r = start; r < start + CHUNK; r++) {
-    if (const double* later = sums_of(tile, sinks, r + CHUNK, width))
-      __builtin_prefetch(later, 1), __builtin_prefetch(later + width - 1, 1);
-    double *sums = sums_of(tile, sinks, r, width), factor = weight ? first[r] * weight[r] : first[r];
-    if (!sums) continue;
-    const double* q = chunk + r - start;
-    _Pragma("GCC unroll 4") for (Size j = 0; j < width; j++) sums[j] = fused(q[j * CHUNK], factor, sums[j]);
+__attribute__((noinline)) void add_scores(const Tile& tile, const Sinks& sinks, Size start, const double* first,
+                                          const double* chunk, Size width) {
+  const double* weight = tile.rows.weight < 0 ? nullptr : tile.input(tile.rows.weight) + start;
+  const std::int32_t* group = sinks.groups.codes + tile.first + start;
+  const std::uint64_t cells = sinks.groups.cells;
+  const Size count = least(CHUNK, tile.count - start), ahead = tile.first + start + 3 * CHUNK <= tile.rows.size ? 2 * CHUNK : 0;
+  double* scores = sinks.scores;
+  for (Size r = 0; r < count; r++) {
+    if (std::uint64_t later = group[r + ahead]; later < cells)
+      __builtin_prefetch(scores + later * width, 1), __builtin_prefetch(scores + (later + 1) * width - 1, 1);
+    std::uint64_t own = group[r];
+    if (own >= cells) continue;
+    double *sums = scores + own * width, factor = weight ? first[start + r] * weight[r] : first[start + r];
+    const double* q = chunk + r;
+    Size j = 0;
+    for (; j + LANES <= width; j += LANES, q += LANES * CHUNK) {
+      Vec across;
+      UNROLLED for (int l = 0; l < LANES; l++) across[l] = q[l * CHUNK];
+      store(sums + j, fused(across, spread(factor), at(sums + j)));
+    }
+    UNROLLED for (int l = 0; l < LANES - 1; l++)
+      if (j + l < width) sums[j + l] = fused(q[l * CHUNK], factor, sums[j + l]);
   }
 }
 
@@ -68,6 +87,7 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
   const Size stored = sinks.stored, others = coefficients.rows - stored, size = tile.rows.size;
   const bool scores = sinks.scores;
   Buffer<double> values(2 * sinks.stored * PITCH), squares(ROWS), chunk(others * CHUNK);
+  const Terms terms(coefficients, tile.rows.dense);
   while (tile.next()) {
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {
       std::memset(&squares[start], 0, 8 * CHUNK);
@@ -77,7 +97,7 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
           UNROLLED for (Size line = 0; line < 8 * CHUNK; line += 64) __builtin_prefetch(ahead + line, 0, 2);
         }
         Wide q[VECTORS];
-        combine_chunk<Exact>(tile, coefficients, j, start, q);
+        combine_chunk<Exact>(tile, coefficients, terms, j, start, q);
         double* sum = &squares[start];
         double* to = j < stored ? &values[2 * j * PITCH + start] : scores ? &chunk[(j - stored) * CHUNK] : nullptr;
         if (to)

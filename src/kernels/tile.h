@@ -196,16 +196,16 @@ class Tile {
     if (extents[i].highest > range[1]) range[1] = extents[i].highest;
   }
 
-  // With many levels each row's effects are a cache miss, so they are asked for a tile ahead.
+  // With many levels each row's effects are a cache miss, so they are asked for well ahead.
   void look_up(Size layer) {
     const Layer from = rows.layers[layer];
-    const Size width = rows.dense - 1, end = count, ahead = first + 2 * ROWS <= rows.size ? ROWS : 0;
+    const Size width = rows.dense - 1, end = count, ahead = first + 2 * ROWS <= rows.size ? CHUNK : 0;
     const std::int32_t* code = from.factor.codes + first;
     auto cell = [&](Size r) { return from.values + (std::uint64_t(code[r]) < std::uint64_t(from.factor.cells) ? code[r] : 0) * width; };
     double* to = &effects[(layer * rows.dense + 1) * PITCH];
     for (Size r = 0; r < end; r++) {
       const double* later = cell(r + ahead);
-      __builtin_prefetch(later, 0, 2), __builtin_prefetch(later + width - 1, 0, 2);
+      __builtin_prefetch(later), __builtin_prefetch(later + width - 1);
       const double* values = cell(r);
       _Pragma("GCC unroll 4") for (Size c = 0; c < width; c++) to[c * PITCH + r] = values[c];
     }

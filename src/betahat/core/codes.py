@@ -32,9 +32,11 @@ def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
 
 
 def level_table(levels: int, width: int) -> Floats:
-    """Zeros that start on a cache line, so that a lookup at random touches as few lines as it can."""
-    room = np.zeros(levels * width + 8)
-    return room[-room.ctypes.data % 64 // 8 :][: levels * width].reshape(levels, width)
+    """Zeros for lookups at random, which start on a cache line or, if they are many, on a huge page."""
+    size = levels * width
+    step = 2**18 if size > 2**16 else 8
+    room = np.zeros((size // step + 2) * step)
+    return room[-room.ctypes.data // 8 % step :][:size].reshape(levels, width)
 
 
 def sum_by(codes: Codes, count: int, values: Floats, onto: Floats | None = None) -> Floats:

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from betahat.core.arrays import Floats
 from betahat.errors import RequestError
 
 Item = TypeVar("Item")
@@ -45,6 +46,16 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
     keep_freed_memory()
     return ThreadPoolExecutor(threads, "betahat", work_alone)
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    """a @ b.
+
+    A small one stays out of BLAS, whose threads would spin on, and take cores from the next pass.
+    """
+    if a.size * (b.shape[1] if b.ndim > 1 else 1) > 2**23:
+        return a @ b
+    return np.asarray(np.einsum("ij,j...->i...", a, b))
 
 
 def in_background(work: Callable[[], Result]) -> Callable[[], Result]:

@@ -22,7 +22,7 @@ from betahat.core.effects import NotConvergedError
 from betahat.core.panel import Panel, drop_singletons, level_totals
 from betahat.core.solve import Problem, Solution, column_norms
 from betahat.core.summary import Summary
-from betahat.core.threads import ordered_map
+from betahat.core.threads import ordered_map, product
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, FormulaError
 from betahat.formula import label
@@ -190,7 +190,7 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
         if (norms >= _CANCELLED * before).all():
             break
     # One mean comes off a column without rounding; several, or one off a product, do not.
-    products = any(len(product) > 1 for term in design.layout.terms for product in term.products)
+    products = any(len(own) > 1 for term in design.layout.terms for own in term.products)
     inexact = len(codes) > 1 or products or bool(design.recipe.formula.offsets)
     return within, summary, error + 4 * _EPSILON * (raw_norms if inexact else before)
 
@@ -231,8 +231,8 @@ def _effects(
     values, signature = [np.zeros(len(total)) for total in panel.totals], panel.signature()
     for place, (_, table) in enumerate(within.layers):
         e = panel.active[place % len(panel.active)]
-        values[e] += table[:, -1] - table[:, :-1] @ solution.beta[0]
-        signature[e] -= table[:, :-1] @ witness
+        values[e] += table[:, -1] - product(table[:, :-1], solution.beta[0])
+        signature[e] -= product(table[:, :-1], witness)
     effects = [
         Effect(
             term,

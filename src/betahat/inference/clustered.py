@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from betahat.core.arrays import Codes
+from betahat.core.arrays import Codes, Floats
 from betahat.core.block import Block, Combinations
 from betahat.core.codes import total_by
+from betahat.core.doubled import doubled
+from betahat.core.threads import product
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, listing
 from betahat.formula.tree import Column
@@ -38,12 +41,13 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
         if (own := model.held_codes(name)) and len(own.keys[0]) <= rows.block_rows
     }
     reading = rows.reading(labels=[name for way in ways if way not in held for name in way])
-    found = reading.fold(partial(_scores, model.q_forms(residual=True), ways, held), _merge)
+    forms, onto_q = _score_forms(model)
+    found = reading.fold(partial(_scores, forms, ways, held), _merge)
     meat, counts = np.zeros((model.solution.rank,) * 2), []
     for way, grouped in zip(ways, found, strict=True):
-        scores = grouped.whole()[1] / model.sigma
-        counts.append(count := enough_clusters(way[0], held[way].filled if way in held else len(scores)))
-        meat += (-1) ** (len(way) + 1) * count / (count - 1) * (scores.T @ scores)
+        scores = product(onto_q / model.sigma, np.ascontiguousarray(grouped.whole()[1].T))
+        counts.append(count := enough_clusters(way[0], held[way].filled if way in held else scores.shape[1]))
+        meat += (-1) ** (len(way) + 1) * count / (count - 1) * product(scores, scores.T)
     k = model.solution.rank + model.absorbed_outside(rows, columns)
     counts = counts[: len(columns)]
     reason = few_clusters(columns[0], counts[0])
@@ -56,6 +60,18 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     return Covariance(
         cluster, describe(cluster, counts), model.sigma, min(counts) - 1, meat, flat_reason=reason
     )
+
+
+def _score_forms(model: Model) -> tuple[Forms, Floats]:
+    """The residual and the columns to sum by cluster, and the matrix that then takes those sums to Q.
+
+    Where little cancels, each cluster is turned once, in place of each of its rows.
+    """
+    forms, k = model.q_forms(residual=True), model.design.width
+    if forms.exact or forms.origins:
+        return forms, np.eye(model.solution.rank)
+    matrix = np.concatenate([forms.matrix[:, :, :1], doubled(np.eye(k + 1, k))], axis=2)
+    return replace(forms, matrix=matrix), model.solution.root[0]
 
 
 def describe(cluster: Cluster, counts: Sequence[int]) -> str:
