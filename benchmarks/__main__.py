@@ -27,16 +27,17 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--calls", type=int, default=3, help="take the best of at least this many calls (3)")
     parser.add_argument("--seconds", type=float, default=1.0, help="keep calling for at least this long (1)")
+    parser.add_argument("--rounds", type=int, default=1, help="let the contenders take this many turns (1)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to this file")
     args = parser.parse_args()
-    if args.scale <= 0 or args.calls < 1:
-        parser.error("--scale and --calls must be positive")
+    if args.scale <= 0 or min(args.calls, args.rounds) < 1:
+        parser.error("--scale, --calls and --rounds must be positive")
     return args
 
 
 def main() -> int:
     args = arguments()
-    settings = Settings(args.scale, args.only_ours, args.all_peers, args.calls, args.seconds)
+    settings = Settings(args.scale, args.only_ours, args.all_peers, args.calls, args.seconds, args.rounds)
     figures = {"machine": report.machine(), "settings": asdict(settings), "workloads": {}}
     print(", ".join(f"{key} {value}" for key, value in figures["machine"].items()))
     races: dict[str, dict[str, Result]] = {}

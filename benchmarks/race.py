@@ -32,6 +32,7 @@ class Settings:
     all_peers: bool
     calls: int
     seconds: float
+    rounds: int
 
 
 @dataclass(frozen=True)
@@ -53,28 +54,26 @@ class Result:
 def race(workload: str, settings: Settings) -> Iterator[Result]:
     work = WORKLOADS[workload].scaled(settings.scale)
     first: dict[str, list[float]] = {}
-    environment = {key: value for key, value in os.environ.items() if key not in BLAS_OVERRIDES}
+    best: dict[str, Result] = {}
     with tempfile.TemporaryDirectory(prefix="betahat-benchmark-") as folder:
         data.write(work, Path(folder))
-        for name in _entrants(work, settings):
-            if name.startswith("R "):
-                command = _r_command(work, name, folder)
-            else:
-                command = [
-                    sys.executable,
-                    "-m",
-                    "benchmarks.measure",
-                    workload,
-                    str(settings.scale),
-                    name,
-                    folder,
-                ]
-            command += [str(settings.calls), str(settings.seconds)]
-            done = subprocess.run(command, cwd=HERE.parent, env=environment, capture_output=True, text=True)
-            result = _result(name, done, first)
+        # Taking turns, so that a busy spell on a shared machine does not fall on one contender alone.
+        for name in _entrants(work, settings) * settings.rounds:
+            result = _result(name, _run(workload, work, name, folder, settings), first)
             if name == floor.PRODUCTS and result.seconds:
                 result = replace(result, seconds=floor.seconds_for_products(work, result.seconds))
-            yield result
+            best[name] = min(best.get(name, result), result, key=lambda own: own.seconds or 0)
+    yield from best.values()
+
+
+def _run(
+    workload: str, work: Workload, name: str, folder: str, settings: Settings
+) -> subprocess.CompletedProcess:
+    environment = {key: value for key, value in os.environ.items() if key not in BLAS_OVERRIDES}
+    ours_or_peer = [sys.executable, "-m", "benchmarks.measure", workload, str(settings.scale), name, folder]
+    command = _r_command(work, name, folder) if name.startswith("R ") else ours_or_peer
+    command += [str(settings.calls), str(settings.seconds)]
+    return subprocess.run(command, cwd=HERE.parent, env=environment, capture_output=True, text=True)
 
 
 def _entrants(work: Workload, settings: Settings) -> list[str]:
