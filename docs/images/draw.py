@@ -43,7 +43,31 @@ def sign_change(alone: bh.Fit, held: bh.Fit) -> Figure:
     return figure
 
 
+def speed() -> Figure:
+    """The ratios of the first table in measurements.md."""
+    table = (
+        (HERE.parent / "measurements.md")
+        .read_text(encoding="utf-8")
+        .split("\n| Workload")[1]
+        .split("\n\n")[0]
+    )
+    rows = [[cell.strip() for cell in line.split("|")] for line in table.splitlines()[2:]]
+    ratios = sorted((float(row[5]), f"{row[1]} ({row[3]})") for row in rows)
+    figure, (axes,) = new_figure(size=(7.6, 3.9))
+    axes.set_xscale("log")
+    bars = axes.barh(range(len(ratios)), [ratio - 1 for ratio, _ in ratios], left=1, color=PALETTE[0])
+    axes.bar_label(bars, [f"{ratio:g}" for ratio, _ in ratios], padding=3, size=9, color=INK)
+    axes.set_yticks(range(len(ratios)), [name for _, name in ratios])
+    axes.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
+    axes.set_xlim(1, 260)
+    axes.minorticks_off()
+    axes.grid(axis="y", visible=False)
+    describe(axes, "Times faster than the peer", "ratio of seconds, on a log scale")
+    return figure
+
+
 if __name__ == "__main__":
+    save(speed(), "speed.png")
     alone, held = bh.ols(f"{Y} ~ {X}", PENGUINS), bh.ols(f"{Y} ~ {X} + species", PENGUINS)
     save(sign_change(alone, held), "sign-change.png")
     save(alone.plot("fit"), "bills-alone.png")
