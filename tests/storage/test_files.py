@@ -101,7 +101,7 @@ def test_a_failed_write_leaves_the_old_file_whole(path, monkeypatch):
 
 def test_an_input_is_never_overwritten(tmp_path):
     (data := tmp_path / "data.csv").write_bytes(Path(PENGUINS).read_bytes())
-    (link := tmp_path / "link.json").symlink_to(data)
+    (link := tmp_path / "link").symlink_to(data)
     fit = bh.ols("body_mass_g ~ year", data)
     for write in (fit.save, fit.update(PENGUINS).save, lambda target: fit.predict_to(target, PENGUINS)):
         with pytest.raises(bh.RequestError, match="is an input"):

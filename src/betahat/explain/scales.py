@@ -22,7 +22,7 @@ class At(Evaluator):
     """
 
     def __init__(self, values: Mapping[Expression, Any], frozen: Frozen) -> None:
-        self.values, self.frozen, self._bases = values, frozen, {}
+        self.values, self.frozen, self.dates, self._bases = values, frozen, (), {}
 
     def numbers(self, expression: Expression) -> Any:
         with np.errstate(all="ignore"):

@@ -111,7 +111,7 @@ class Evaluator:
         if call not in self._bases:
             origin, *facts = self.frozen[call]
             with np.errstate(all="ignore"):
-                x = np.broadcast_to(self.less(call.argument, origin), self.batch.size)
+                x = self.less(call.argument, origin)
                 knots = [0.0, *(knot - origin for knot in facts)]
                 if call.function == "poly":
                     self._bases[call] = bases.orthogonal_polynomials(x, facts)
