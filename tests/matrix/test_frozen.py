@@ -59,3 +59,10 @@ def test_a_factor_with_one_level_is_noted():
     fit = bh.ols("y ~ x + g", panel().assign(g="a"))
     assert list(fit.coef) == ["Intercept", "x"]
     assert "one level 'a'" in fit.notes[0]
+
+
+@pytest.mark.parametrize("slip", ["A", "a.", "\uff41", "a "])
+def test_levels_that_differ_only_in_typing_are_noted(slip):
+    fit = bh.ols("y ~ g", panel().replace({"g": {"b": slip}}))
+    assert len(fit.coef) == 3
+    assert repr(slip) in fit.notes[0]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -75,6 +76,15 @@ def _aliasing(model: Model) -> Iterator[str]:
         yield f"{listing(empty)} {it} zero in every row used, as when a combination of levels never occurs."
 
 
+def _alike(levels: Sequence[str]) -> list[str]:
+    """The first levels that are the same but for case, width, spacing or a final full stop."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        plain = "".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        spellings.setdefault(plain, []).append(level)
+    return next((found for found in spellings.values() if len(found) > 1), [])
+
+
 def remarks(model: Model) -> Iterator[str]:
     """What a reader should know about the numbers that do exist."""
     yield from model.remarks
@@ -87,6 +97,12 @@ def remarks(model: Model) -> Iterator[str]:
             yield (
                 f"{factor} has the one level {levels[0]!r} in the rows used, "
                 "so there is nothing to compare it with."
+            )
+        if alike := _alike(levels):
+            yield (
+                f"{factor} has the levels {listing(map(repr, alike))}, "
+                "which differ only in how they are typed. "
+                "They count as different levels; if they are one, spell them alike in the data."
             )
     if not model.centred:
         yield "The columns do not span a constant, so R2 and F are uncentred: they compare the fit with zero."
