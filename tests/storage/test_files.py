@@ -127,6 +127,10 @@ def test_a_reformatted_file_still_loads(path):
         (lambda text: resealed(text.replace('"log"', '"__import__"')), "function is not valid"),
         (lambda text: resealed(text.replace('"column": "z"', '"column": "q"')), "column is not valid"),
         (lambda text: resealed(text.replace('"nobs": 300', '"nobs": 1')), "damaged"),
+        (
+            lambda text: resealed(text.replace('"origin": [0.0, 0.0', '"origin": [0.0, -1e308')),
+            "damaged",
+        ),
     ],
 )
 def test_a_damaged_hostile_or_newer_file_gets_a_clear_error(spoil, words, path):

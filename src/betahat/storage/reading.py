@@ -160,7 +160,12 @@ def _summary(record: Value, layout: Layout | None, dense: Sequence[Hashable]) ->
     gram, origin = record["gram"].array((2, size, size), -1e250, 1e250), record["origin"].array((size,))
     record.require(len(set(keys)) == size and gram[0, 0, 0] > 0 and (gram[0].diagonal() >= 0).all())
     record["origin"].require(not origin[0] and not origin[len(dense) :].any())
-    return Summary(keys, gram, origin, record["exponent"].array((size,), -_WIDEST, _WIDEST).astype(np.int64))
+    exponent = record["exponent"].array((size,), -_WIDEST, _WIDEST).astype(np.int64)
+    # What any real summary obeys, and what keeps every later solve within float64.
+    norms = np.sqrt(gram[0].diagonal()) + 1e-100  # a square may have underflowed
+    record["gram"].require((np.abs(gram).sum(axis=0) <= 2 * np.outer(norms, norms)).all())
+    record["origin"].require((np.abs(np.ldexp(origin, exponent[0] - exponent)) * norms[0] < 1e125).all())
+    return Summary(keys, gram, origin, exponent)
 
 
 def _cell(record: Value, layout: Layout | None) -> Hashable:
