@@ -15,7 +15,7 @@ from betahat.core.doubled import Sparse, difference, doubled, rational
 
 # Columns and weights within 2^-200 to 2^200 need no scaling: no product of three, nor its low part,
 # leaves float64. Past 2^1010 a column's own coefficient would.
-_UNSCALED = 200
+UNSCALED = 200
 _WIDEST = 1010
 
 
@@ -114,7 +114,7 @@ def summarise(block: Block) -> Summary:
     bits = np.frexp(peaks)[1].tolist()
     needed = [sum([bits[i] for i in operands]) for operands in block.products]
     needed.append(bits[block.weight] // 2 * 2 if block.weight >= 0 else 0)
-    if max(map(abs, needed)) > _UNSCALED:
+    if max(map(abs, needed)) > UNSCALED:
         for product, exponent in enumerate(needed):
             if abs(exponent) > _WIDEST:
                 raise UnusableColumnError(product)

@@ -17,7 +17,7 @@ from betahat.inference.options import Vcov
 # the sum of,
 _CANCELLED = 1e-11
 # or beside the classical variance.
-_VANISHED = 1e-20
+VANISHED = 1e-20
 _ORTHOGONAL = 1e-7  # a cosine below this is zero
 
 
@@ -59,7 +59,7 @@ class Covariance:
         unit = loadings / np.where(sizes > 0, sizes, 1)
         variance = np.einsum("ij,ij->j", unit, self.meat @ unit)
         terms = np.einsum("ij,ij->j", np.abs(unit), np.abs(self.meat) @ np.abs(unit))
-        exists = ((variance > _CANCELLED * terms + _VANISHED) & ~self.unseen(unit)) | (sizes == 0)
+        exists = ((variance > _CANCELLED * terms + VANISHED) & ~self.unseen(unit)) | (sizes == 0)
         return self.scale * sizes * np.sqrt(np.where(exists, variance, np.nan))
 
     def unseen(self, unit: Floats) -> Flags:
@@ -85,7 +85,7 @@ class Covariance:
             return math.nan
         if self.meat is not None:
             values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
-            if values[0] <= _CANCELLED * np.abs(self.meat).max() + _VANISHED:
+            if values[0] <= _CANCELLED * np.abs(self.meat).max() + VANISHED:
                 return math.nan
             z = z @ vectors / np.sqrt(values)
         length = float(lengths(z[:, None])[0]) / self.scale

@@ -35,29 +35,40 @@ class Estimates:
 
     @cached_property
     def t(self) -> Floats:
-        return self.values / np.where(self.se > 0, self.se, np.nan)
+        return _statistic(self.values, self.se)
 
     @cached_property
     def p(self) -> Floats:
-        return 2 * t_tail(np.abs(self.t), self.df)
+        return _two_sided(self.t, self.df)
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        half = t_critical(level, self.df) * self.se
-        return self.values - half, self.values + half
+        return _interval(self.values, self.se, self.df, level)
 
     def columns(self, level: float) -> dict[str, Any]:
         return {"term": list(self.names)} | tidy_columns(self.values, self.se, self.df, level)
 
 
-def tidy_columns(values: Floats, se: Floats, df: Floats, level: float) -> dict[str, Floats]:
+def _statistic(values: Floats, se: Floats) -> Floats:
+    return values / np.where(se > 0, se, np.nan)
+
+
+def _two_sided(t: Floats, df: Floats) -> Floats:
+    return 2 * t_tail(np.abs(t), df)
+
+
+def _interval(values: Floats, se: Floats, df: Floats, level: float) -> tuple[Floats, Floats]:
     distinct, places = np.unique(df, return_inverse=True)  # critical values are slow, and df seldom differ
-    t, half = values / np.where(se > 0, se, np.nan), t_critical(level, distinct)[places] * se
-    p = 2 * t_tail(np.abs(t), df)
+    half = t_critical(level, distinct)[places] * se
+    return values - half, values + half
+
+
+def tidy_columns(values: Floats, se: Floats, df: Floats, level: float) -> dict[str, Floats]:
+    t, (low, high) = _statistic(values, se), _interval(values, se, df, level)
     return {
         "estimate": values.copy(),
         "se": se.copy(),
         "statistic": t,
-        "p": p,
-        "low": values - half,
-        "high": values + half,
+        "p": _two_sided(t, df),
+        "low": low,
+        "high": high,
     }

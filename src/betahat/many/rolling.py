@@ -10,6 +10,7 @@ import numpy as np
 
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled, square_root
+from betahat.core.summary import UNSCALED
 from betahat.engine.passes import Rows
 from betahat.errors import RequestError, counted, listing
 from betahat.formula import label
@@ -25,8 +26,6 @@ from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece
 from betahat.matrix.recipe import Recipe
 from betahat.sources import Source
-
-_UNSCALED = 200  # columns within so many powers of two of one need no scaling
 
 
 class _Windows(NamedTuple):
@@ -145,7 +144,7 @@ def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Window
     else:
         values = piece.block.values(combinations)[None]
     exponents = np.zeros(values.shape[1], np.int64)
-    if np.abs(np.frexp(np.abs(piece.survey.ranges).max(axis=1))[1]).max() > _UNSCALED / 4:
+    if np.abs(np.frexp(np.abs(piece.survey.ranges).max(axis=1))[1]).max() > UNSCALED / 4:
         exponents[model.intercept :] = [_usual_exponent(column) for column in values[0, model.intercept :]]
         with np.errstate(over="ignore"):  # the kernel leaves such windows in doubt
             np.ldexp(values, -exponents[:, None], out=values)
@@ -161,7 +160,7 @@ def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Window
     if (
         blank := ((found.rank < k) | (norm == 0))[spans[0]]
     ).any():  # which squares that underflow would mimic
-        tiny = ((values[0] != 0) & (np.abs(values[0]) < 2.0**-_UNSCALED)).any(axis=0)[spans[0]]
+        tiny = ((values[0] != 0) & (np.abs(values[0]) < 2.0**-UNSCALED)).any(axis=0)[spans[0]]
         before = np.append(0, np.cumsum(tiny))
         doubtful[spans[0]] |= blank & (before[spans[2]] > before[spans[1]])
     return _Windows(found.nobs, found.rank, doubtful, found.extra, norm, r2, found.coef, found.unit_se)

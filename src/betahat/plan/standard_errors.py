@@ -18,14 +18,12 @@ from betahat.core.codes import sum_by
 from betahat.errors import RequestError, counted
 from betahat.inference.autocorrelated import lags_for, window_sums
 from betahat.inference.clustered import describe, enough_clusters, few_clusters
-from betahat.inference.covariance import Covariance
+from betahat.inference.covariance import VANISHED, Covariance
 from betahat.inference.heteroskedastic import FULL_LEVERAGE
 from betahat.inference.leave_out import adjustment
 from betahat.inference.options import HAC, Cluster, Named, Vcov
 from betahat.matrix.groups import group_codes
 from betahat.plan.fixed import Fixed
-
-_VANISHED = 1e-20  # a variance this small beside the classical one is rounding noise
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Estimator:
         if self.variances is None:
             return np.asarray(np.sqrt(classical))
         variances = self.variances(residuals)
-        return np.sqrt(np.where(variances > _VANISHED * classical, variances, np.nan))
+        return np.sqrt(np.where(variances > VANISHED * classical, variances, np.nan))
 
 
 def estimator_for(fixed: Fixed, unit: Floats, vcov: Vcov) -> Estimator:
