@@ -24,7 +24,7 @@ endif()
 
 # The exact sums rely on every operation rounding as written: no contraction, no fast-math.
 function(add_width name lanes)
-  set(flags -O3 -ffp-contract=off -fno-fast-math -fno-math-errno ${ARGN})
+  set(flags -O3 -Wno-psabi -ffp-contract=off -fno-fast-math -fno-math-errno ${ARGN})
   if(MSVC)
     list(TRANSFORM flags PREPEND /clang:)
   endif()

@@ -2,13 +2,12 @@
 #pragma once
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "kernels.h"
+#include "arrow.h"
 
 namespace nb = nanobind;
 
@@ -32,6 +31,16 @@ template <class A>
 auto sized(const A& array, Size count) {
   require(Size(array.size()) == count);
   return array.data();
+}
+
+template <class A>
+auto unless_empty(const A& array, Size count) {
+  return array.size() ? sized(array, count) : nullptr;
+}
+
+inline std::vector<Run> float_runs(const Chunks& chunks, Size first, Size count) {
+  require(chunks.format == "g" && 0 <= first && first + count <= chunks.size());
+  return chunks.runs(first, first + count);
 }
 
 template <class T>

@@ -11,12 +11,20 @@ constexpr int VECTORS = CHUNK / LANES;
 struct Terms {
   Buffer<Size> starts;
   Buffer<std::int32_t> columns;
+  Buffer<std::int32_t> plain;  // the dense column that a combination is, as it stands; or -1
 
-  Terms(Matrix coefficients, Size dense) : starts(coefficients.rows + 1), columns(coefficients.rows * dense) {
+  Terms(Matrix coefficients, const Rows& rows)
+      : starts(coefficients.rows + 1), columns(coefficients.rows * rows.dense), plain(coefficients.rows) {
     starts[0] = 0;
-    for (Size j = 0, count = 0; j < coefficients.rows; starts[++j] = count)
-      for (Size c = 0; c < dense; c++)
-        if (get(coefficients, j, c).hi != 0) columns[count++] = std::int32_t(c);
+    for (Size j = 0, count = 0; j < coefficients.rows; starts[++j] = count) {
+      Size used = 0;
+      for (Size c = 0; c < rows.width; c++) {
+        if (get(coefficients, j, c).hi == 0) continue;
+        plain[j] = c < rows.dense && get(coefficients, j, c).hi == 1 ? std::int32_t(c) : -1, used++;
+        if (c < rows.dense) columns[count++] = std::int32_t(c);
+      }
+      if (used != 1) plain[j] = -1;
+    }
   }
 };
 
@@ -51,73 +59,66 @@ INLINE void combine_chunk(const Tile& tile, Matrix coefficients, const Terms& te
 
 // Copies results out, with NaN for dropped rows.
 void copy_out(const Tile& tile, const double* from, double* to) {
-  if (!tile.empty()) std::memcpy(to + tile.first, from, 8 * tile.count);
-  for (Size h = 0; h < tile.n_holes; h++)
-    if (tile.holes[h] < tile.count) to[tile.first + tile.holes[h]] = NAN;
+  for (Size r = 0, end = tile.count; r < end; r++) to[tile.first + r] = tile.alive[r] ? from[r] : NAN;
 }
 
-// Adds weight * q[0] * q[j] to each row's group. `chunk` holds the q[j] of CHUNK rows; dropped rows have zeros.
-__attribute__((noinline)) void add_scores(const Tile& tile, const Sinks& sinks, Size start, const double* first,
-                                          const double* chunk, Size width) {
-  const double* weight = tile.rows.weight < 0 ? nullptr : tile.input(tile.rows.weight) + start;
-  const std::int32_t* group = sinks.groups.codes + tile.first + start;
-  const std::uint64_t cells = sinks.groups.cells;
-  const Size count = least(CHUNK, tile.count - start), ahead = tile.first + start + 3 * CHUNK <= tile.rows.size ? 2 * CHUNK : 0;
-  double* scores = sinks.scores;
-  for (Size r = 0; r < count; r++) {
-    if (std::uint64_t later = group[r + ahead]; later < cells)
-      __builtin_prefetch(scores + later * width, 1), __builtin_prefetch(scores + (later + 1) * width - 1, 1);
-    std::uint64_t own = group[r];
-    if (own >= cells) continue;
-    double *sums = scores + own * width, factor = weight ? first[start + r] * weight[r] : first[start + r];
-    const double* q = chunk + r;
-    Size j = 0;
-    for (; j + LANES <= width; j += LANES, q += LANES * CHUNK) {
-      Vec across;
-      UNROLLED for (int l = 0; l < LANES; l++) across[l] = q[l * CHUNK];
-      store(sums + j, fused(across, spread(factor), at(sums + j)));
+// Adds factor * q[j] to the sums of each row's group, for the CHUNK rows from `start`.
+INLINE void add_scores(const Tile& tile, const Table sums, Size start, const double* factor, const double* const* q) {
+  double* cell[CHUNK];
+  tile.locate(sums, start, cell);
+  for (Size j = 0; j < sums.width; j += PANEL)
+    for (Size r = 0; r < CHUNK; r += PANEL) {
+      Square values(q + j, r);
+      UNROLLED for (int l = 0; l < PANEL; l++) store(cell[r + l] + j, at<Panel>(cell[r + l] + j) + values[l] * factor[r + l]);
     }
-    UNROLLED for (int l = 0; l < LANES - 1; l++)
-      if (j + l < width) sums[j + l] = fused(q[l * CHUNK], factor, sums[j + l]);
-  }
 }
 
 template <bool Exact>
 void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
-  const Size stored = sinks.stored, others = coefficients.rows - stored, size = tile.rows.size;
-  const bool scores = sinks.scores;
-  Buffer<double> values(2 * sinks.stored * PITCH), squares(ROWS), chunk(others * CHUNK);
-  const Terms terms(coefficients, tile.rows.dense);
+  const Rows& rows = tile.rows;
+  const Size stored = sinks.stored, others = coefficients.rows - stored;
+  Buffer<double> values(2 * stored * PITCH), squares(ROWS), chunk(others * CHUNK);
+  Buffer<const double*> summed(others + PANEL);
+  for (Size j = 0; j < others + PANEL; j++) summed[j] = ZEROS;
+  const Terms terms(coefficients, rows);
   while (tile.next()) {
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {
-      std::memset(&squares[start], 0, 8 * CHUNK);
+      for (Size i = 0; i < rows.n_inputs; i++)
+        UNROLLED for (Size line = 0; line < 8 * CHUNK; line += 64) __builtin_prefetch(tile.upcoming[i] + 8 * start + line, 0, 2);
+      Vec sum[VECTORS] = {};
       for (Size j = 0; j < coefficients.rows; j++) {
-        for (Size i = j; i < tile.rows.n_inputs; i += coefficients.rows) {
-          const char* ahead = tile.upcoming(i) + 8 * start;
-          UNROLLED for (Size line = 0; line < 8 * CHUNK; line += 64) __builtin_prefetch(ahead + line, 0, 2);
+        if (j >= stored && sinks.n_scores && terms.plain[j] >= 0) {
+          summed[j - stored] = tile.columns[terms.plain[j]].hi + start;
+          continue;
         }
         Wide q[VECTORS];
         combine_chunk<Exact>(tile, coefficients, terms, j, start, q);
-        double* sum = &squares[start];
-        double* to = j < stored ? &values[2 * j * PITCH + start] : scores ? &chunk[(j - stored) * CHUNK] : nullptr;
-        if (to)
+        if (j < stored || sinks.n_scores) {
+          double* to = j < stored ? &values[2 * j * PITCH + start] : &chunk[(j - stored) * CHUNK];
           UNROLLED for (int v = 0; v < VECTORS; v++) store(to + v * LANES, q[v].hi);
-        else
-          UNROLLED for (int v = 0; v < VECTORS; v++) store(sum + v * LANES, fused(q[v].hi, q[v].hi, at(sum + v * LANES)));
-        if (Exact && j < stored) UNROLLED for (int v = 0; v < VECTORS; v++) store(to + PITCH + v * LANES, q[v].lo);
+          if (j >= stored) summed[j - stored] = to;
+          else if (Exact) UNROLLED for (int v = 0; v < VECTORS; v++) store(to + PITCH + v * LANES, q[v].lo);
+        } else {
+          UNROLLED for (int v = 0; v < VECTORS; v++) sum[v] = fused(q[v].hi, q[v].hi, sum[v]);
+        }
       }
-      if (sinks.scores) add_scores(tile, sinks, start, values.data, chunk.data, others);
+      UNROLLED for (int v = 0; v < VECTORS; v++) store(&squares[start + v * LANES], sum[v]);
+      if (!sinks.n_scores) continue;
+      double factor[CHUNK];
+      const double* weight = rows.weight < 0 ? nullptr : tile.input(rows.weight) + start;
+      for (Size r = 0; r < CHUNK; r++) factor[r] = weight ? values[start + r] * weight[r] : values[start + r];
+      for (Size s = 0; s < sinks.n_scores; s++) add_scores(tile, sinks.scores[s], start, factor, summed.data);
     }
-    for (Size j = 0; j < sinks.stored; j++) {
-      if (sinks.values) copy_out(tile, &values[2 * j * PITCH], sinks.values + j * size);
-      if (Exact && sinks.lows) copy_out(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * size);
+    for (Size j = 0; j < stored; j++) {
+      if (sinks.values) copy_out(tile, &values[2 * j * PITCH], sinks.values + j * rows.size);
+      if (Exact && sinks.lows) copy_out(tile, &values[(2 * j + 1) * PITCH], sinks.lows + j * rows.size);
     }
     if (sinks.squares) copy_out(tile, squares.data, sinks.squares);
   }
 }
 
 void combine(const Rows& rows, double* origin, Matrix coefficients, bool exact, const Sinks& sinks, Census& census) {
-  Tile tile(rows, origin, nullptr, census);
+  Tile tile(rows, origin, nullptr, census, coefficients.rows);
   if (exact) combine_tiles<true>(tile, coefficients, sinks);
   else combine_tiles<false>(tile, coefficients, sinks);
 }

@@ -20,6 +20,8 @@ namespace {
 
 typedef double Vec __attribute__((vector_size(8 * LANES)));
 
+typedef std::int64_t Mask __attribute__((vector_size(8 * LANES)));  // all ones or all zeros in each lane
+
 // A vector at any address. Only a packed member says so to every compiler.
 template <class T>
 struct __attribute__((packed, may_alias)) Unaligned {
@@ -28,9 +30,12 @@ struct __attribute__((packed, may_alias)) Unaligned {
 
 template <class T = Vec>
 INLINE T at(const void* p) { return static_cast<const Unaligned<T>*>(p)->value; }
-INLINE void store(double* p, Vec v) { reinterpret_cast<Unaligned<Vec>*>(p)->value = v; }
+template <class T>
+INLINE void store(void* p, T v) { static_cast<Unaligned<T>*>(p)->value = v; }
+INLINE Vec only(Mask chosen, Vec v) { return Vec(Mask(v) & chosen); }
 INLINE Vec spread(double x) { return x - Vec{}; }
 INLINE Size least(Size a, Size b) { return a < b ? a : b; }
+INLINE Size round_up(Size count, Size step) { return (count + step - 1) / step * step; }
 
 INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
@@ -65,10 +70,11 @@ INLINE Vec pinned(Vec v) {
   return v;
 }
 
-INLINE double total(Vec v) {
+template <class T>
+INLINE auto total(T v) {
   UNROLLED for (int half = LANES / 2; half; half /= 2)
     UNROLLED for (int l = 0; l < half; l++) v[l] += v[l + half];
-  return v[0];
+  return +v[0];
 }
 
 INLINE void totals(Vec a, Vec b, double& of_a, double& of_b) {

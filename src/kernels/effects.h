@@ -2,6 +2,7 @@
 // and a preconditioner for poorly connected ones.
 #pragma once
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <queue>
 #include <vector>
@@ -10,45 +11,67 @@
 
 namespace betahat {
 
-// Rows by the first effect's level, as cells.
+// Rows by the first effect's level, as cells. The caller lends the room, with a place for every row.
 struct Arrangement {
   Size n_others = 0, levels = 0;  // the other effects' levels are numbered in one run
   std::vector<Size> starts;       // of each group's cells
-  std::int32_t* others;           // n_others per cell, in room for every row that the caller gives
-  std::vector<double> weights;    // empty where all are one
+  std::int32_t* others;           // n_others per cell
+  double* weights;                // null where all are one
+  std::vector<double> counts;     // which serve as weights once such cells are merged
 
   // `effects` has a code for every row, negative in the first where the row is left out.
-  Arrangement(const std::vector<Factor>& effects, Size rows, const double* row_weights, std::int32_t* room)
-      : n_others(effects.size() - 1), starts(effects[0].cells + 2), others(room) {
-    constexpr Size AHEAD = 16;
+  // Writing each row straight to its group would miss the cache every time. So rows go first to one of
+  // a few hundred bands of groups, and then each band is sorted within the cache.
+  Arrangement(const std::vector<Factor>& effects, Size rows, const double* row_weights, std::int32_t* room, double* weight_room)
+      : n_others(effects.size() - 1), starts(effects[0].cells + 1), others(room), weights(weight_room) {
     const std::int32_t* group = effects[0].codes;
-    for (Size r = 0; r < rows; r++)
-      if (group[r] >= 0) starts[group[r] + 2]++;
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    if (row_weights) weights.resize(starts.back());
-    std::vector<std::int32_t> bases;
-    for (Size e = 1; e <= n_others; e++) bases.push_back(std::int32_t(levels)), levels += effects[e].cells;
-    Size* next = starts.data() + 1;
-    for (Size r = 0, n = n_others; r < rows; r++) {
-      if (r + 2 * AHEAD < rows) {
-        __builtin_prefetch(next + std::max(group[r + 2 * AHEAD], 0), 1);
-        Size soon = next[std::max(group[r + AHEAD], 0)];
-        __builtin_prefetch(room + soon * n, 1);
-        if (row_weights) __builtin_prefetch(weights.data() + soon, 1);
+    int bits = 0;
+    while (bits < 16 && effects[0].cells >> bits > 256) bits++;
+    std::vector<Size> ends((effects[0].cells >> bits) + 2);
+    for (Size r = 0; r < rows; r++) ends[(group[r] >> bits) + 1] += group[r] >= 0;
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<Size> bases;
+    for (Size e = 1; e <= n_others; e++) bases.push_back(levels), levels += effects[e].cells;
+    std::unique_ptr<std::uint16_t[]> places(new std::uint16_t[ends.back()]);  // of each cell's group, in its band
+    auto arrange = [&](auto n) {
+      for (Size r = 0; r < rows; r++) {
+        if (group[r] < 0) continue;
+        const Size cell = ends[group[r] >> bits]++;
+        __builtin_prefetch(room + cell * n + 32, 1), __builtin_prefetch(places.get() + cell + 64, 1);
+        places[cell] = std::uint16_t(group[r] & ((1 << bits) - 1));
+        for (Size e = 0; e < n; e++) room[cell * n + e] = std::int32_t(bases[e] + effects[e + 1].codes[r]);
+        if (row_weights) __builtin_prefetch(weight_room + cell + 16, 1), weight_room[cell] = row_weights[r];
       }
-      if (group[r] < 0) continue;
-      Size cell = next[group[r]]++;
-      for (Size e = 0; e < n; e++) room[cell * n + e] = bases[e] + effects[e + 1].codes[r];
-      if (row_weights) weights[cell] = row_weights[r];
-    }
-    starts.pop_back();
+      for (Size band = 0, first = 0; first < effects[0].cells; band++, first += 1 << bits)
+        sort_band(n, first, std::min(first + (1 << bits), effects[0].cells), ends[band], places.get());
+    };
+    if (n_others == 1) arrange(std::integral_constant<Size, 1>());
+    else arrange(n_others);
   }
 
-  Cells view() const { return {starts.data(), others, weights.empty() ? nullptr : weights.data(), n_others}; }
+  // Groups [first, last) have the cells from starts[first] to `end`.
+  template <class Count>
+  void sort_band(Count n, Size first, Size last, Size end, const std::uint16_t* places) {
+    const Size begin = starts[first];
+    std::vector<Size> next(last - first + 1);
+    next[0] = begin;
+    for (Size c = begin; c < end; c++) next[places[c] + 1]++;
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    std::copy(next.begin(), next.end(), starts.begin() + first);
+    const std::vector<std::int32_t> codes(others + begin * n, others + end * n);
+    const auto unsorted = weights ? std::vector<double>(weights + begin, weights + end) : std::vector<double>();
+    for (Size c = 0; c < end - begin; c++) {
+      const Size cell = next[places[begin + c]]++;
+      for (Size e = 0; e < n; e++) others[cell * n + e] = codes[c * n + e];
+      if (weights) weights[cell] = unsorted[c];
+    }
+  }
+
+  Cells view() const { return {starts.data(), others, weights, n_others}; }
 
   // Rows alike in every effect become one cell. Most of a poorly connected panel's rows do.
   void merge_alike() {
-    weights.resize(starts.back(), 1);
+    if (!weights) counts.assign(starts.back(), 1), weights = counts.data();
     std::vector<Size> latest(levels, -1);  // the last cell with each level of the second effect
     Size kept = 0;
     for (Size g = 0, from = 0; g + 1 < Size(starts.size()); g++) {
@@ -102,7 +125,7 @@ class Elimination {
     for (Size g = 0; g + 1 < Size(cells.starts.size()); g++) {
       star.clear();
       for (Size c = cells.starts[g]; c < cells.starts[g + 1]; c++)
-        star.push_back({cells.others[c * cells.n_others + effect], cells.weights.empty() ? 1 : cells.weights[c]});
+        star.push_back({cells.others[c * cells.n_others + effect], cells.weights ? cells.weights[c] : 1});
       replace_by_tree(star);
     }
     using Entry = std::pair<Size, std::int32_t>;

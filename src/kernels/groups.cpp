@@ -1,14 +1,15 @@
-// Python's view of codes, sums by group and fixed effects.
+// Python's view of Arrow's columns, codes, sums by group and fixed effects.
 #include "binding.h"
 #include "codes.h"
 #include "effects.h"
+#include "numbering.h"
 
 namespace betahat {
 namespace {
 
 using Codes = Array<const std::int32_t>;
 using Coded = std::pair<Codes, Size>;
-using Grid = nb::ndarray<const double, nb::ndim<2>, nb::device::cpu>;
+using Values = nb::ndarray<const double, nb::ndim<2>, nb::device::cpu>;
 
 // Every code is in range, except that a row is left out by -1 in the first.
 std::vector<Factor> factors(const std::vector<Coded>& effects) {
@@ -24,16 +25,52 @@ std::vector<Factor> factors(const std::vector<Coded>& effects) {
   return found;
 }
 
+// The text or bytes of each code.
+nb::list number_texts(const Chunks& chunks, Size first, const Array<std::int32_t>& codes) {
+  const Size last = first + codes.size();
+  require((chunks.holds_text() || chunks.holds_bytes()) && 0 <= first && last <= chunks.size());
+  Numbering<TextKey> numbering;
+  {
+    nb::gil_scoped_release unlocked;
+    chunks.each_text(first, last, [&](Size row, Size count, auto text_at) { numbering.number(count, text_at, codes.data() + row); });
+  }
+  nb::list texts;
+  auto make = chunks.holds_text() ? PyUnicode_FromStringAndSize : PyBytes_FromStringAndSize;
+  for (const TextKey& key : numbering.distinct) {
+    PyObject* text = make(key.text.data(), key.text.size());
+    if (!text) throw nb::python_error();
+    texts.append(nb::steal(text));
+  }
+  return texts;
+}
+
+void bind_chunks(nb::module_& module) {
+  nb::class_<Chunks>(module, "Chunks")
+      .def("__init__", [](Chunks* self, nb::capsule stream) {
+        void* pointer = PyCapsule_GetPointer(stream.ptr(), "arrow_array_stream");
+        if (!pointer) throw nb::python_error();
+        require(static_cast<ArrowStream*>(pointer)->release);
+        new (self) Chunks(static_cast<ArrowStream*>(pointer));
+      })
+      .def("copy", [](const Chunks& chunks, Size first, const Array<double>& out) {
+        copy_rows(float_runs(chunks, first, out.size()).data(), 0, out.size(), out.data());
+      }, Unlocked())
+      .def("number", number_texts);
+}
+
 void bind_codes(nb::module_& module) {
   module.def("factorise", [](Array<const Size> keys, Array<std::int32_t> codes) {
-    auto* distinct = new std::vector<Size>;
-    nb::capsule owner(distinct, [](void* p) noexcept { delete static_cast<std::vector<Size>*>(p); });
+    auto* distinct = new std::vector<WholeKey>;
+    nb::capsule owner(distinct, [](void* p) noexcept { delete static_cast<std::vector<WholeKey>*>(p); });
     {
       nb::gil_scoped_release unlocked;
       *distinct = factorise(keys.data(), keys.size(), sized(codes, keys.size()));
     }
     return nb::ndarray<nb::numpy, Size, nb::ndim<1>>(distinct->data(), {distinct->size()}, owner);
   });
+  module.def("mark_used", [](const Codes& codes, const Array<const bool>& keep, const Array<bool>& used) {
+    mark_used({codes.data(), Size(used.size())}, codes.size(), unless_empty(keep, codes.size()), used.data());
+  }, Unlocked());
   module.def("recode", [](const Codes& codes, const Codes& table, const Array<std::int32_t>& out) {
     std::int32_t* to = sized(out, codes.size());
     for (Size r = 0, rows = codes.size(), size = table.size(); r < rows; r++) {
@@ -41,9 +78,9 @@ void bind_codes(nb::module_& module) {
       to[r] = within(code, size) ? table.data()[code] : -1;
     }
   }, Unlocked());
-  module.def("sum_by", [](const Codes& codes, const Grid& values, const Array<double, 2>& sums) {
+  module.def("sum_by", [](const Codes& codes, const Values& values, const Array<double, 2>& sums) {
     require(values.shape(1) == sums.shape(1));
-    Table table{values.data(), Size(values.shape(0)), Size(values.shape(1)), values.stride(0), values.stride(1)};
+    Grid table{values.data(), Size(values.shape(0)), Size(values.shape(1)), values.stride(0), values.stride(1)};
     sum_by({sized(codes, table.rows), Size(sums.shape(0))}, table, sums.data());
   }, Unlocked());
 }
@@ -52,6 +89,7 @@ void bind_codes(nb::module_& module) {
 
 void bind_groups(nb::module_& module) {
   using Out = const Array<double, 2>&;
+  bind_chunks(module);
   bind_codes(module);
   module.def("connect", [](const std::vector<Coded>& pair, const Array<Size>& labels) {
     auto found = factors(pair);
@@ -59,17 +97,18 @@ void bind_groups(nb::module_& module) {
   }, Unlocked());
   nb::class_<Arrangement>(module, "Arrangement")
       .def("__init__", [](Arrangement* self, const std::vector<Coded>& effects, const Array<const double>& weights,
-                          const Array<std::int32_t>& room) {
+                          const Array<std::int32_t>& room, const Array<double>& weight_room) {
         auto found = factors(effects);
         Size rows = effects[0].first.size();
-        new (self) Arrangement(found, rows, weights.size() ? sized(weights, rows) : nullptr, sized(room, rows * (found.size() - 1)));
+        require(weights.size() == weight_room.size());
+        new (self) Arrangement(found, rows, unless_empty(weights, rows), sized(room, rows * (found.size() - 1)),
+                               unless_empty(weight_room, weights.size()));
       }, Unlocked())
       .def("merge_alike", &Arrangement::merge_alike, Unlocked())
       .def("sweep", [](const Arrangement& cells, Size first, Size last, const Array<const double, 2>& x, Out own, Out out) {
         Size groups = cells.starts.size() - 1, size = cells.levels * PANEL;
-        require(0 <= first && last <= groups);
-        active->sweep_effects(cells.view(), first, last, sized(x, size), own.size() ? sized(own, groups * PANEL) : nullptr,
-                              sized(out, size));
+        require(0 <= first && last <= groups);  // an empty array stands for zeros, or is not wanted
+        active->sweep_effects(cells.view(), first, last, unless_empty(x, size), unless_empty(own, groups * PANEL), unless_empty(out, size));
       }, Unlocked());
   nb::class_<Elimination>(module, "Elimination")
       .def("__init__", [](Elimination* self, const Arrangement& cells, Size effect) {

@@ -11,10 +11,21 @@ namespace betahat {
 
 using Size = std::int64_t;
 
-struct Input {
+// Tables that are read or added to at random have rows of whole panels, which go four values at a time.
+constexpr int PANEL = 4;
+
+// Rows [first, last) of a float64 column, evenly spaced in memory.
+struct Run {
+  Size first, last;
   const char* data;
-  Size stride;  // in bytes
-  Size low;     // the input that holds its low part, or -1
+  Size stride;                // in bytes
+  const std::uint8_t* valid;  // a bit for each row, from bit `skipped` on; null where none is missing
+  Size skipped;
+};
+
+struct Input {
+  const Run* runs;  // end to end, over all the rows of the block
+  Size low;         // the input that holds its low part, or -1
 };
 
 struct Factor {
@@ -32,10 +43,11 @@ struct Slot {
   Size factor, column, base;
 };
 
-// A fixed effect to take out: a row of `values` for each cell, with an entry for each dense column but the constant.
-struct Layer {
+// A row of `values` for each cell of a factor.
+struct Table {
   Factor factor;
-  const double* values;
+  double* values;
+  Size width;  // in whole panels
 };
 
 // A block of rows. Its raw columns are the first `dense` products, then each slot's cells.
@@ -51,7 +63,7 @@ struct Rows {
   const Slot* slots;
   Size n_slots, width;  // width counts the raw columns
   Size weight;          // an input, or -1; zero drops the row
-  const Layer* layers;
+  const Table* layers;  // fixed effects to take out of each dense column but the constant
   Size n_layers;
 };
 
@@ -82,8 +94,8 @@ struct Sinks {
   Size stored;          // the first `stored` go to `values`, one array each,
   double *values, *lows;
   double* squares;      // the others to their sum of squares,
-  Factor groups;        // and to the sum, by group, of weight * q[0] * q[j].
-  double* scores;
+  const Table* scores;  // or to the sums, by group, of weight * q[0] * q[j].
+  Size n_scores;
 };
 
 // The rank rule: column j is aliased when its leftover is at most the sum over i <= j of |c_i| * noise_i.
@@ -91,9 +103,6 @@ struct RankRule {
   const double* noise;
   Size candidates;  // later columns are responses, and never pivots
 };
-
-// Fixed effects are solved for this many columns at a time.
-constexpr int PANEL = 4;
 
 // The rows of a fit with fixed effects, grouped by the largest effect.
 struct Cells {

@@ -10,9 +10,9 @@ namespace {
 
 INLINE double magnitude(double x) { return __builtin_fabs(x); }
 
-struct Square : Matrix {
+struct OwnMatrix : Matrix {
   Buffer<double> store;
-  explicit Square(Size rows, Size columns) : store(2 * rows * columns) {
+  explicit OwnMatrix(Size rows, Size columns) : store(2 * rows * columns) {
     static_cast<Matrix&>(*this) = {store.data, store.data + rows * columns, rows, columns};
   }
   void clear() { std::memset(hi, 0, 16 * rows * columns); }
@@ -23,7 +23,7 @@ class SmallSolver {
  public:
   const Regressions& model;
   const Size k, size, one, first_response;
-  Square work;           // the caller fills the upper triangle
+  OwnMatrix work;           // the caller fills the upper triangle
   Buffer<double> origin;  // of each column; zeros without an intercept
 
   explicit SmallSolver(const Regressions& model)
@@ -83,7 +83,7 @@ class SmallSolver {
 
  private:
   static constexpr double SUMMARY_ERROR = 0x1p-94, WANTED = 1e-13;  // as for a single fit
-  Square pivots;
+  OwnMatrix pivots;
   Buffer<Scalar> totals;  // of each response's squares: about zero, and about its mean
   Buffer<double> spread, norm, noise, bulk, tainted, unit, reach, leak;
   Buffer<bool> lost;
@@ -127,7 +127,7 @@ void solve_runs(const Rows& rows, const Entries& coding, const Regressions& mode
   Buffer<double> zeros(rows.dense);
   std::memset(zeros.data, 0, 8 * rows.dense);
   Tile tile(rows, zeros.data, nullptr, census);
-  Square gram(rows.width, rows.width);
+  OwnMatrix gram(rows.width, rows.width);
   Summariser summariser(tile, gram);
   SmallSolver solver(model);
   for (Size g = 0; g < runs; g++) {
@@ -137,9 +137,9 @@ void solve_runs(const Rows& rows, const Entries& coding, const Regressions& mode
     while (tile.next()) {
       if (tile.empty()) continue;
       summariser.add_tile(1);
-      count += double(tile.padded - tile.n_holes), logs += rows.weight < 0 ? 0 : log_weight(tile);
+      count += double(tile.n_kept), logs += rows.weight < 0 ? 0 : log_weight(tile);
     }
-    mirror(gram);
+    summariser.finish();
     congruence(solver.work, coding, gram);
     solver.solve();
     bool usable = rows.weight < 0 || census.ranges[2 * rows.weight] > 0;
@@ -196,7 +196,7 @@ class Slider {
   const Windows& windows;
   SmallSolver& solver;
   const Size size, latest_first;
-  Square row, newer, older, running;
+  OwnMatrix row, newer, older, running;
   Size base = 0, seam = 0, end = 0;
 
   void add(Matrix sum, Size member) {

@@ -28,12 +28,28 @@ std::vector<std::pair<std::string, const Kernels*>> supported() {
   return found;
 }
 
-// Keeps a block's arrays alive, and what the last pass over it saw.
+template <class T>
+using Tables = std::vector<std::pair<Array<const std::int32_t>, Array<T, 2>>>;
+
+// Each has a code for every row of a block, and room for `width` values in whole panels.
+template <class T>
+std::vector<Table> tables(const Tables<T>& given, Size rows, Size width) {
+  std::vector<Table> found;
+  for (auto& [codes, values] : given) {
+    require(Size(values.shape(1)) == (width + PANEL - 1) / PANEL * PANEL);
+    found.push_back({{sized(codes, rows), Size(values.shape(0))}, const_cast<double*>(values.data()), Size(values.shape(1))});
+  }
+  return found;
+}
+
+// Keeps a block's arrays alive while the kernels read it.
 struct Block {
-  std::vector<Strided> arrays;
+  using Stretch = std::pair<nb::object, Size>;  // Chunks, and the row at which the block starts in them
+  std::vector<std::variant<Strided, Stretch>> arrays;
   std::vector<std::pair<Array<const std::int32_t>, Size>> coded;
-  std::vector<std::pair<Array<const std::int32_t>, Array<const double, 2>>> effects;
-  std::vector<Layer> layers;
+  Tables<const double> effects;
+  std::vector<Table> layers;
+  std::vector<std::vector<Run>> runs;
   std::vector<Input> inputs;
   std::vector<Factor> factors;
   std::vector<Size> operands;
@@ -41,12 +57,17 @@ struct Block {
   std::vector<Slot> slots;
   Rows rows;
 
-  Block(Size size, std::vector<Strided> numbers, Size watched, decltype(coded) codes,
+  Block(Size size, decltype(arrays) numbers, Size watched, decltype(coded) codes,
         const std::vector<std::pair<Size, Size>>& lows, const std::vector<std::vector<Size>>& columns, Size dense,
-        const std::vector<std::pair<Size, Size>>& splits, Size weight, decltype(effects) tables)
-      : arrays(std::move(numbers)), coded(std::move(codes)), effects(std::move(tables)) {
+        const std::vector<std::pair<Size, Size>>& splits, Size weight, decltype(effects) fixed)
+      : arrays(std::move(numbers)), coded(std::move(codes)), effects(std::move(fixed)), layers(tables(effects, size, dense - 1)) {
     Size n_inputs = arrays.size(), width = dense;
-    for (auto& array : arrays) inputs.push_back({reinterpret_cast<const char*>(sized(array, size)), 8 * array.stride(0), -1});
+    for (auto& input : arrays)
+      if (auto* array = std::get_if<Strided>(&input))
+        runs.push_back({{0, size, reinterpret_cast<const char*>(sized(*array, size)), 8 * array->stride(0), nullptr, 0}});
+      else
+        runs.push_back(float_runs(nb::cast<const Chunks&>(std::get<Stretch>(input).first), std::get<Stretch>(input).second, size));
+    for (auto& own : runs) inputs.push_back({own.data(), -1});
     for (auto [high, low] : lows) require(within(high, n_inputs) && within(low, n_inputs)), inputs[high].low = low;
     for (auto& [array, cells] : coded) factors.push_back({sized(array, size), cells});
     for (auto& parts : columns) {
@@ -57,11 +78,6 @@ struct Block {
       require(within(factor, factors.size()) && within(column, products.size()));
       slots.push_back({factor, column, width});
       width += factors[factor].cells;
-    }
-    for (auto& [array, table] : effects) {
-      Size cells = table.shape(0);
-      require(cells > 0);
-      layers.push_back({{sized(array, size), cells}, sized(table, cells * (dense - 1))});
     }
     require(within(watched, n_inputs + 1) && within(weight + 1, n_inputs + 1) && within(dense - 1, products.size()));
     rows = {size, inputs.data(), n_inputs, watched, factors.data(), Size(factors.size()), operands.data(),
@@ -106,7 +122,7 @@ void solve_runs(const Block& block, Array<const Size> rows, Array<const Size> co
   Regressions model = regressions(k, intercept, facts);
   Entries coding = entries(rows, columns, values, facts.shape(1), block.rows.width);
   Size runs = starts.size() - 1;
-  for (Size g = 0; g <= runs; g++) require(within(starts(g), block.rows.size + 1));
+  for (Size g = 0; g <= runs; g++) require(within(starts(g), block.rows.size + 1) && (!g || starts(g - 1) <= starts(g)));
   Census census = block.census(keep, dropped, ranges);
   nb::gil_scoped_release unlocked;
   active->solve_runs(block.rows, coding, model, starts.data(), runs, results(out, model, model.responses * runs), census);
@@ -125,14 +141,14 @@ void solve_windows(const Array<const double, 3>& values, const Array<const doubl
     require(p == first || (firsts[p - 1] <= firsts[p] && lasts[p - 1] <= lasts[p]));
   }
   for (Size p = firsts[first]; p < lasts[last - 1]; p++) require(within(members[p], size));
-  Windows windows{hi, values.shape(0) > 1 ? hi + half : nullptr, weights.size() ? sized(weights, size) : nullptr,
+  Windows windows{hi, values.shape(0) > 1 ? hi + half : nullptr, unless_empty(weights, size),
                   size, members, firsts, lasts, fewest};
   active->solve_windows(windows, model, first, last, results(out, model, size));
 }
 
 void bind_rows(nb::module_& module) {
   nb::class_<Block>(module, "Rows")
-      .def(nb::init<Size, std::vector<Strided>, Size, decltype(Block::coded),
+      .def(nb::init<Size, decltype(Block::arrays), Size, decltype(Block::coded),
                     const std::vector<std::pair<Size, Size>>&, const std::vector<std::vector<Size>>&, Size,
                     const std::vector<std::pair<Size, Size>>&, Size, decltype(Block::effects)>())
       .def("solve_runs", solve_runs)
@@ -149,20 +165,16 @@ void bind_rows(nb::module_& module) {
            })
       .def("combine",
            [](const Block& block, Array<double> origin, Array<const double, 3> coefficients, bool exact, Size stored,
-              Array<double, 3> values, Array<double> squares, Array<const std::int32_t> groups,
-              Array<double, 2> scores, Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+              Array<double, 3> values, Array<double> squares, const Tables<double>& scores,
+              Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
              const Rows& rows = block.rows;
              Matrix m = matrix(coefficients);
-             Size parts = values.shape(0), cells = scores.shape(0);  // an empty array turns its sink off
-             require(m.columns == rows.width && within(stored, m.rows + 1) && parts <= 2);
-             Sinks sinks{stored, nullptr, nullptr, nullptr, {nullptr, cells}, nullptr};
-             if (parts) sinks.values = sized(values, parts * stored * rows.size);
-             if (parts == 2) sinks.lows = sinks.values + stored * rows.size;
-             if (squares.size()) sinks.squares = sized(squares, rows.size);
-             if (scores.size()) {
-               require(stored > 0);
-               sinks.groups.codes = sized(groups, rows.size), sinks.scores = sized(scores, cells * (m.rows - stored));
-             }
+             Size parts = values.shape(0);  // an empty array turns its sink off
+             require(m.columns == rows.width && within(stored, m.rows + 1) && parts <= 2 && (stored || scores.empty()));
+             auto sums = tables(scores, rows.size, m.rows - stored);
+             Sinks sinks{stored, unless_empty(values, parts * stored * rows.size), nullptr, unless_empty(squares, rows.size),
+                         sums.data(), Size(sums.size())};
+             if (parts == 2 && sinks.values) sinks.lows = sinks.values + stored * rows.size;
              Census census = block.census(keep, dropped, ranges);
              nb::gil_scoped_release unlocked;
              active->combine(rows, sized(origin, rows.dense), m, exact, sinks, census);

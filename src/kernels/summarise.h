@@ -19,7 +19,9 @@ class Summariser {
  public:
   Summariser(Tile& tile, Matrix gram)
       : tile(tile), rows(tile.rows), gram(gram), left(rows.n_products + GROUP), right(rows.n_products + GROUP),
-        weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH), across(rows.n_slots ? 2 * ROWS * whole_vectors(rows.dense) : 0) {
+        pitch(round_up(rows.dense, LANES > PANEL ? LANES : PANEL)), weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH),
+        across(rows.n_slots ? 2 * pitch * ROWS : 0), by_cell(2 * pitch * (rows.width - rows.dense)) {
+    std::memset(by_cell.data, 0, 16 * pitch * (rows.width - rows.dense));
     for (Size c = 0; c < rows.n_products + GROUP; c++) left[c] = right[c] = {ZEROS, ZEROS, 0};
   }
 
@@ -32,12 +34,29 @@ class Summariser {
     if (rows.n_slots) add_slots();
   }
 
+  // Completes the Gram matrix, of which the tiles filled only part of the lower triangle.
+  void finish() {
+    const Matrix sums = interleaved(by_cell.data);
+    for (Size s = 0; s < rows.n_slots; s++) {
+      const Slot slot = rows.slots[s];
+      for (Size i = slot.base; i < slot.base + rows.factors[slot.factor].cells; i++) {
+        for (Size c = 0; c < rows.dense; c++) put(gram, i, c, get(sums, i - rows.dense, c));
+        if (slot.column == 0) put(gram, i, i, get(gram, i, 0));  // a dummy is its own square
+      }
+    }
+    std::memset(by_cell.data, 0, 16 * pitch * (rows.width - rows.dense));
+    for (Size strip = 0; strip < gram.rows; strip += 8)
+      for (Size i = strip; i < gram.rows; i++)
+        for (Size j = strip; j < least(i, strip + 8); j++) put(gram, j, i, get(gram, i, j));
+  }
+
  private:
   Tile& tile;
   const Rows& rows;
   Matrix gram;
   Buffer<Column> left, right;  // W Z and Z; both hold the weighted norm
-  Buffer<double> weighted, across;
+  const Size pitch;            // the dense columns, filled out to whole vectors and panels
+  Buffer<double> weighted, across, by_cell;
   Size calls = 0;
   double patch_store[2 * GROUP * STRIP];  // one tile's sums for a group of columns by a strip
 
@@ -61,7 +80,7 @@ class Summariser {
     const Column *x = &left[i], *y = &right[j];
     // Beside the arithmetic, fetch the next tile's inputs; and then the next group's columns.
     const Size call = calls++, next = least(i - i % GROUP + GROUP + call % GROUP, rows.dense - 1);
-    const char* ahead = call < rows.n_inputs ? tile.upcoming(call) : reinterpret_cast<const char*>(left[next].hi);
+    const char* ahead = call < rows.n_inputs ? tile.upcoming[call] : reinterpret_cast<const char*>(left[next].hi);
     Vec sum[Height][3], lost[Height][3] = {};
     double start[Height][3];
     UNROLLED for (int a = 0; a < Height; a++)
@@ -114,61 +133,59 @@ class Summariser {
       }
   }
 
-  // A factor's cell picks the row of the Gram matrix that a row of data is added to.
+  // A factor's cell picks the row that a row of data is added to.
   void add_slots() {
-    // Zeros fill the dense columns out to whole vectors, where the matrix has room for them to land.
-    const Size padded = least(whole_vectors(rows.dense), gram.columns);
-    Matrix dense{across.data, across.data + ROWS * padded, ROWS, padded};
-    for (Size c = 0; c < padded; c++) {
-      const Column column = c < rows.dense ? right[c] : Column{ZEROS, ZEROS, 0};
-      for (Size r = 0; r < tile.count; r++) put(dense, r, c, {column.hi[r], column.lo[r]});
+    const Matrix rowwise = interleaved(across.data);
+    for (Size c = 0; c < pitch; c += PANEL) {
+      const double *hi[PANEL], *lo[PANEL];
+      for (int j = 0; j < PANEL; j++) {
+        const Column column = c + j < rows.dense ? right[c + j] : Column{ZEROS, ZEROS, 0};
+        hi[j] = column.hi, lo[j] = column.lo;
+      }
+      for (Size r = 0, end = tile.padded; r < end; r += PANEL) {
+        Square his(hi, r), los(lo, r);
+        UNROLLED for (int l = 0; l < PANEL; l++)
+          store(rowwise.hi + (r + l) * 2 * pitch + c, his[l]), store(rowwise.lo + (r + l) * 2 * pitch + c, los[l]);
+      }
     }
     for (Size s = 0; s < rows.n_slots; s++) {
       const Slot slot = rows.slots[s];
       const Column x = left[slot.column];  // zero in dropped rows
       const std::int32_t* cell = tile.codes(slot.factor);
-      const Matrix own{gram.hi + slot.base * gram.columns, gram.lo + slot.base * gram.columns, 0, gram.columns};
-      for (Size r = 0, end = tile.count; r < end; r++) add_row(own, cell[r], {x.hi[r], x.lo[r]}, dense, r, 0, padded);
-      for (Size t = 0; t <= s; t++) {
-        const Slot other = rows.slots[t];
-        const Column y = right[other.column];
-        const std::int32_t* across_cell = tile.codes(other.factor);
-        if (rows.weight < 0 && slot.column == 0 && other.column == 0)  // counts, which add exactly
-          for (Size r = 0, end = tile.count; r < end; r++) own.hi[cell[r] * own.columns + other.base + across_cell[r]] += x.hi[r] * y.hi[r];
-        else
-          for (Size r = 0, end = tile.count; r < end; r++)
-            add(own, cell[r], other.base + across_cell[r], Scalar{x.hi[r], x.lo[r]} * Scalar{y.hi[r], y.lo[r]});
-      }
+      const Matrix sums = interleaved(&by_cell[(slot.base - rows.dense) * 2 * pitch]);
+      for (Size r = 0, end = tile.count, width = pitch / LANES * LANES; r < end; r++)
+        add_row(sums, cell[r], {x.hi[r], x.lo[r]}, rowwise, r, 0, width);
+      for (Size t = 0; t < s + (slot.column != 0); t++) add_pairs(slot, rows.slots[t]);
     }
   }
 
-  static Size whole_vectors(Size count) { return (count + LANES - 1) / LANES * LANES; }
+  void add_pairs(Slot slot, Slot other) {
+    const Column x = left[slot.column], y = right[other.column];
+    const std::int32_t *i = tile.codes(slot.factor), *j = tile.codes(other.factor);
+    const Size corner = slot.base * gram.columns + other.base, end = tile.count;
+    const Matrix pairs{gram.hi + corner, gram.lo + corner, 0, gram.columns};
+    if (rows.weight < 0 && slot.column == 0 && other.column == 0)  // counts, which add exactly
+      for (Size r = 0; r < end; r++) pairs.hi[i[r] * pairs.columns + j[r]] += x.hi[r];
+    else
+      for (Size r = 0; r < end; r++) add(pairs, i[r], j[r], Scalar{x.hi[r], x.lo[r]} * Scalar{y.hi[r], y.lo[r]});
+  }
+
+  // Rows of the dense columns, each with its low parts beside it, so that it spans few cache lines.
+  Matrix interleaved(double* data) const { return {data, data + pitch, 0, 2 * pitch}; }
 };
 
 // The sum of the logarithms of a tile's kept weights, from one call of log.
 double log_weight(const Tile& tile) {
-  const double* w = tile.input(tile.rows.weight);
+  typedef std::uint64_t Bits __attribute__((vector_size(8 * LANES)));
   constexpr std::uint64_t MANTISSA = (std::uint64_t(1) << 52) - 1, ONE = std::uint64_t(1023) << 52;
-  double mantissas[8] = {1, 1, 1, 1, 1, 1, 1, 1}, product = 1;  // each below 2, so the product is finite
-  Size exponents = 0;
-  for (Size r = 0; r < tile.padded; r += 8)
-    for (int l = 0; l < 8; l++) {
-      std::uint64_t bits;
-      double mantissa;
-      std::memcpy(&bits, w + r + l, 8);
-      exponents += bits >> 52, bits = (bits & MANTISSA) | ONE;
-      std::memcpy(&mantissa, &bits, 8);
-      mantissas[l] *= mantissa;
-    }
-  for (double mantissa : mantissas) product *= mantissa;
-  return __builtin_log(product) + double(exponents - 1023 * (tile.padded - tile.n_holes)) * 0.6931471805599453;
-}
-
-// Copies the lower triangle to the upper.
-void mirror(Matrix gram) {
-  for (Size strip = 0; strip < gram.rows; strip += 8)
-    for (Size i = strip; i < gram.rows; i++)
-      for (Size j = strip; j < least(i, strip + 8); j++) put(gram, j, i, get(gram, i, j));
+  const double* w = tile.input(tile.rows.weight);
+  Vec mantissas = spread(1);  // each is below 2, so their product is finite
+  Bits exponents = {};
+  for (Size r = 0; r < tile.padded; r += LANES)
+    exponents += at<Bits>(w + r) >> 52, mantissas *= Vec((at<Bits>(w + r) & MANTISSA) | ONE);
+  double product = 1;
+  for (int l = 0; l < LANES; l++) product *= mantissas[l];
+  return __builtin_log(product) + double(Size(total(exponents)) - 1023 * tile.n_kept) * 0.6931471805599453;
 }
 
 // `scale` multiplies each product, and its last entry the weights.
@@ -182,7 +199,7 @@ void summarise(const Rows& rows, double* origin, const double* scale, Matrix gra
   }
   for (Size c = 0; c < rows.dense; c++)
     if (origin[c] != origin[c]) origin[c] = 0;
-  mirror(gram);
+  summariser.finish();
 }
 
 }  // namespace

@@ -1,39 +1,41 @@
 // One step of the fixed effects' iteration: the largest effect is solved exactly, given the others.
 #pragma once
-#include "doubled.h"
+#include "panel.h"
 
 namespace betahat {
 namespace {
 
-typedef double Panel __attribute__((vector_size(8 * PANEL)));
-using Stored = Unaligned<Panel>;
-
 // For groups [first, last): own = (totals - the weighted sum of the other effects x) / the group's weight,
-// and out += the weighted sums of all the effects, by the others' levels. Without `own`, totals are zero.
-// On entry, `own` holds the totals.
+// and out += the weighted sums of all the effects, by the others' levels. On entry, `own` holds the totals.
+// A null `own` or `x` stands for zeros, and a null `out` is not wanted.
 template <bool Single, bool Weighted>
-void sweep_groups(Cells cells, Size first, Size last, const Stored* from, Stored* own, Stored* to) {
+void sweep_groups(const Cells cells, Size first, Size last, const double* x, double* own, double* out) {
   const Size n = Single ? 1 : cells.n_others;
-  auto sum_at = [&](Size c, Panel& sum) {
-    sum = from[cells.others[c * n]].value;
-    for (Size e = 1; e < n; e++) sum += from[cells.others[c * n + e]].value;
+  auto effects_at = [=](Size c) __attribute__((always_inline)) {
+    Panel sum = at<Panel>(x + PANEL * cells.others[c * n]);
+    for (Size e = 1; e < n; e++) sum += at<Panel>(x + PANEL * cells.others[c * n + e]);
+    return sum;
   };
   for (Size g = first; g < last; g++) {
     const Size begin = cells.starts[g], end = cells.starts[g + 1];
     if (end - begin < (own ? 1 : 2)) continue;  // a lone cell's effect cancels the others exactly
-    Panel level = own ? own[g].value : Panel{}, sum;
-    double weight = Weighted ? 0 : double(end - begin);
-    for (Size c = begin; c < end; c++) {
-      sum_at(c, sum);
-      if (Weighted) sum *= cells.weights[c], weight += cells.weights[c];
-      level -= sum;
-    }
-    level /= weight;
-    if (own) own[g].value = level;
-    for (Size c = begin; c < end; c++) {
-      sum_at(c, sum);
-      sum = Weighted ? (sum + level) * cells.weights[c] : sum + level;
-      for (Size e = 0; e < n; e++) to[cells.others[c * n + e]].value += sum;
+    Panel sums[2] = {};                          // two, since each addition waits for the one before
+    double weights[2] = {Weighted ? 0 : double(end - begin), 0};
+    auto take = [&](Size c, int u) __attribute__((always_inline)) {
+      if (Weighted) weights[u] += cells.weights[c];
+      if (x) sums[u] += Weighted ? effects_at(c) * cells.weights[c] : effects_at(c);
+    };
+    for (Size c = begin; c + 1 < end; c += 2) take(c, 0), take(c + 1, 1);
+    if ((end - begin) % 2) take(end - 1, 0);
+    const Panel level = ((own ? at<Panel>(own + PANEL * g) : Panel{}) - (sums[0] + sums[1])) / (weights[0] + weights[1]);
+    if (own) store(own + PANEL * g, level);
+    for (Size c = begin; out && c < end; c++) {
+      Panel sum = x ? effects_at(c) + level : level;
+      if (Weighted) sum *= cells.weights[c];
+      for (Size e = 0; e < n; e++) {
+        double* to = out + PANEL * cells.others[c * n + e];
+        store(to, at<Panel>(to) + sum);
+      }
     }
   }
 }
@@ -41,7 +43,7 @@ void sweep_groups(Cells cells, Size first, Size last, const Stored* from, Stored
 void sweep_effects(Cells cells, Size first, Size last, const double* x, double* own, double* out) {
   auto sweep = cells.n_others == 1 ? (cells.weights ? sweep_groups<true, true> : sweep_groups<true, false>)
                                    : (cells.weights ? sweep_groups<false, true> : sweep_groups<false, false>);
-  sweep(cells, first, last, reinterpret_cast<const Stored*>(x), reinterpret_cast<Stored*>(own), reinterpret_cast<Stored*>(out));
+  sweep(cells, first, last, x, own, out);
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 // Brings a few hundred rows into cache: masked, multiplied out, and shifted by their origins.
 // Every pass over rows starts here, so all of them keep the same rows and see the same values.
 #pragma once
-#include "doubled.h"
+#include "panel.h"
+#include "runs.h"
 
 namespace betahat {
 namespace {
@@ -36,19 +37,22 @@ struct Column {
 class Tile {
  public:
   const Rows& rows;
-  Size first = 0, count = 0, padded = 0, n_holes = 0;
-  Buffer<Column> columns;  // one per product, zero in dropped rows
-  Size holes[ROWS];        // dropped rows and padding
+  Size first = 0, count = 0, padded = 0, n_kept = 0;
+  Buffer<Column> columns;                // one per product, zero in dropped rows
+  Buffer<const char*> upcoming;          // where each input goes on, for a prefetch beside the arithmetic
+  alignas(64) std::int64_t alive[ROWS];  // a Mask of the kept rows
 
-  // A NaN in `origin` asks for one to be chosen. `scale` may be null.
-  Tile(const Rows& rows, double* origin, const double* scale, Census& census)
-      : rows(rows), columns(rows.n_products), origin(origin), scale(scale), census(census),
-        staged(rows.n_inputs * PITCH), formed(2 * rows.n_products * PITCH), extents(rows.n_inputs),
-        staged_codes(rows.n_factors * ROWS), effects(rows.n_layers * rows.dense * PITCH) {
+  // A NaN in `origin` asks for one to be chosen. `scale` may be null. No table has rows wider than `widest`.
+  Tile(const Rows& rows, double* origin, const double* scale, Census& census, Size widest = 0)
+      : rows(rows), columns(rows.n_products), upcoming(rows.n_inputs), origin(origin), scale(scale), census(census),
+        staged(rows.n_inputs * PITCH), formed((2 * rows.n_products + 1) * PITCH), spare(widest + rows.dense + PANEL),
+        extents(rows.n_inputs), runs(rows.n_inputs), staged_codes(rows.n_factors * ROWS), cells(rows.n_layers * CHUNK) {
+    for (Size i = 0; i < rows.n_inputs; i++) runs[i] = rows.inputs[i].runs;
+    std::memset(spare.data, 0, 8 * (widest + rows.dense + PANEL));
     restrict_to(0, rows.size);
   }
 
-  // Start again, on rows [from, to).
+  // Go on with rows [from, to), which lie after all those read so far.
   void restrict_to(Size from, Size to) {
     first = from, count = 0, last = to;
     for (Size i = 0; i < rows.n_inputs; i++) census.ranges[2 * i] = INFINITY, census.ranges[2 * i + 1] = -INFINITY;
@@ -56,62 +60,84 @@ class Tile {
 
   double* input(Size i) const { return &staged[i * PITCH]; }
   std::int32_t* codes(Size factor) const { return &staged_codes[factor * ROWS]; }
-  bool kept(Size r) const { return census.keep[first + r]; }
-  bool empty() const { return n_holes == padded; }
+  bool empty() const { return n_kept == 0; }
 
   bool next() {
     first += count;
     if (first >= last) return false;
-    count = least(ROWS, last - first);
-    padded = (count + CHUNK - 1) / CHUNK * CHUNK;
+    count = least(ROWS, last - first), padded = round_up(count, CHUNK);
+    std::memset(alive, 0xFF, 8 * count), std::memset(alive + count, 0, 8 * (padded - count));
+    n_kept = count;
     for (Size i = 0; i < rows.n_inputs; i++) stage(i);
-    mask();
+    for (Size f = 0; f < rows.n_factors; f++) stage_codes(f);
+    finish_mask();
     if (empty()) return true;
-    for (Size i = 0; i < rows.n_inputs; i++) clear_holes(i);
-    for (Size layer = 0; layer < rows.n_layers; layer++) look_up(layer);
-    for (Size c = 0; c < rows.n_products; c++) form(c);
+    for (Size i = 0; i < rows.n_inputs; i++) record_range(i);
+    for (Size c = 0; c < rows.n_products; c++) multiply_out(c);
+    if (rows.n_layers) take_out_effects();
+    for (Size c = 1; c < rows.n_products; c++) shift(c);
     return true;
   }
 
-  // Where input i continues after this tile, for a prefetch that runs beside the arithmetic.
-  // Columns of a row-major array take turns through the memory that they share. With nothing to
-  // fetch it is memory in use: a prefetch of a page never touched costs a page walk each time.
-  const char* upcoming(Size i) const {
-    if (i >= rows.n_inputs || first + 2 * ROWS > rows.size) return reinterpret_cast<const char*>(KEYS.word);
-    Input in = rows.inputs[i];
-    Size turn = in.stride > 8 ? i % (in.stride / 8) : 0;
-    return in.stride < 8 ? in.data : in.data + (first + count) * in.stride + turn * 8 * (ROWS - 1);
+  // Where each of the CHUNK rows from `start` has its row of a table. With many cells each is a cache miss,
+  // so those of later rows are asked for now. Rows without a cell share a spare row.
+  INLINE void locate(const Table table, Size start, double** found) const {
+    const std::int32_t* code = table.factor.codes + first + start;
+    const std::uint64_t cells = table.factor.cells;
+    const Size real = least(CHUNK, count - start), width = table.width;
+    auto place = [=](Size r) { return std::uint64_t(code[r]) < cells ? table.values + code[r] * width : spare.data; };
+    if (real < CHUNK || first + start + ROWS + CHUNK > rows.size) {
+      for (Size r = 0; r < CHUNK; r++) found[r] = r < real ? place(r) : spare.data;
+      return;
+    }
+    __builtin_prefetch(code + ROWS), __builtin_prefetch(code + ROWS + CHUNK / 2);
+    if (Size(cells) * width <= CACHED) {
+      UNROLLED for (Size r = 0; r < CHUNK; r++) found[r] = place(r);
+      return;
+    }
+    UNROLLED for (Size r = 0; r < CHUNK; r++) {
+      const double* later = table.values + code[r + CHUNK] * width;
+      found[r] = place(r), __builtin_prefetch(later, 1);
+      if (width > PANEL) __builtin_prefetch(later + width - 1, 1);
+    }
   }
 
  private:
+  static constexpr Size CACHED = 4096;  // so many values stay in the first-level cache
   double* origin;
   const double* scale;
   Census& census;
-  Buffer<double> staged, formed;
+  Buffer<double> staged, formed, spare;
   Buffer<Extent> extents;
+  Buffer<const Run*> runs;  // the one that each input has reached
   Buffer<std::int32_t> staged_codes;
-  Buffer<double> effects;  // by layer, dense column and row
-  Size last = 0, donor = 0;  // the donor is the first kept row
+  Buffer<double*> cells;  // a chunk's rows of each layer
+  Size last = 0;
 
+  double* room(Size c) const { return &formed[2 * c * PITCH]; }  // for a column, and at PITCH for its low part
   const double* low_part(Size i) const { return rows.inputs[i].low < 0 ? ZEROS : input(rows.inputs[i].low); }
 
-  void absorb(std::uint32_t hash) {
+  void mix_in(std::uint32_t hash) {
     std::uint64_t mixed = (census.fingerprint ^ hash) * 0x9E3779B97F4A7C15u;
     census.fingerprint = mixed ^ (mixed >> 29);
   }
 
-  // Copies and measures a column in one sweep.
-  template <bool Fingerprint>
+  enum Sweep { PLAIN, WATCHED, MASKED };
+
+  // Copies and measures a column. WATCHED adds it to the fingerprint; MASKED zeroes and ignores dropped rows.
+  template <Sweep Kind>
   Extent sweep(const void* source, double* to) {
     const char* from = static_cast<const char*>(source);
     Vec lowest[2] = {spread(INFINITY), spread(INFINITY)}, highest[2] = {-lowest[0], -lowest[0]}, squares[2] = {};
     Words hash = {};
-    for (Size r = 0, end = padded; r < end; r += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
-      Vec x = at(from + 8 * (r + u * LANES));
-      store(to + r + u * LANES, x);
-      lowest[u] = lower(x, lowest[u]), highest[u] = higher(x, highest[u]), squares[u] = fused(x, x, squares[u]);
+    for (Size t = 0, end = padded; t < end; t += 2 * LANES) UNROLLED for (int u = 0; u < 2; u++) {
+      const Size r = t + u * LANES;
+      Vec x = at(from + 8 * r), or_nan = x;
+      if (Kind == MASKED) or_nan = Vec(Mask(x) | ~at<Mask>(alive + r)), x = only(at<Mask>(alive + r), x);
+      store(to + r, x);
+      lowest[u] = lower(or_nan, lowest[u]), highest[u] = higher(or_nan, highest[u]), squares[u] = fused(x, x, squares[u]);
       // The shift brings the sign into the low bits, where changes cannot cancel in pairs.
-      if (Fingerprint) hash += (Words(x) ^ Words(x) >> 16) * at<Words>(KEYS.word + 2 * (r + u * LANES));
+      if (Kind == WATCHED) hash += (Words(x) ^ Words(x) >> 16) * at<Words>(KEYS.word + 2 * r);
     }
     Vec low = lower(lowest[0], lowest[1]), high = higher(highest[0], highest[1]);
     Extent extent{low[0], high[0], total(squares[0] + squares[1])};
@@ -121,144 +147,142 @@ class Tile {
     }
     std::uint32_t sum = 0;
     for (int l = 0; l < 2 * LANES; l++) sum += hash[l];
-    if (Fingerprint) absorb(sum);
+    if (Kind == WATCHED) mix_in(sum);
     return extent;
   }
 
   void stage(Size i) {
-    Size stride = rows.inputs[i].stride, n = count;
-    const char* from = rows.inputs[i].data + first * stride;
+    while (runs[i]->last <= first) runs[i]++;
+    const Run run = *runs[i];
+    const char* from = run.data + (first - run.first) * run.stride;
+    // Columns of a row-major array take turns through the memory that they share. With nothing to
+    // fetch it is memory in use: a prefetch of a page never touched costs a page walk each time.
+    if (run.stride < 8 || first + 2 * ROWS > run.last) upcoming[i] = reinterpret_cast<const char*>(KEYS.word);
+    else upcoming[i] = from + count * run.stride + (run.stride > 8 ? i % (run.stride / 8) * 8 * (ROWS - 1) : 0);
     double* to = input(i);
-    if (stride != 8 || count != padded) {
-      UNROLLED for (Size r = 0; r < n; r++) std::memcpy(to + r, from + r * stride, 8);
+    if (run.stride != 8 || run.valid || count != padded || first + count > run.last) {
+      copy_rows(runs[i], first, first + count, to);
       for (Size r = count; r < padded; r++) to[r] = to[0];
       from = reinterpret_cast<const char*>(to);
     }
-    extents[i] = i < rows.watched_inputs ? sweep<true>(from, to) : sweep<false>(from, to);
+    extents[i] = i < rows.watched_inputs ? sweep<WATCHED>(from, to) : sweep<PLAIN>(from, to);
+    if (i < rows.watched_inputs && extents[i].squares != extents[i].squares)
+      drop_unless(i, [=](Size r) { return Mask(at(to + r) == at(to + r)); });
   }
 
-  // Drops the rows that are `bad`, and books those still kept to `reason`.
+  // Keeps the rows that are `good`, and books those that it is the first to drop to `reason`.
   template <class Test>
-  void drop(Size reason, Test bad) {
-    bool* keep = census.keep + first;
-    for (Size start = 0; start < count; start += CHUNK) {
-      Size any = 0;
-      for (Size r = 0; r < CHUNK; r++) any |= bad(start + r);
-      if (!any) continue;
-      Size found = n_holes;
-      for (Size r = start; r < least(start + CHUNK, count); r++)
-        if (bad(r) && keep[r]) keep[r] = false, holes[n_holes++] = r;
-      census.dropped[reason] += n_holes - found;
+  void drop_unless(Size reason, Test good) {
+    Mask lost = {};
+    for (Size r = 0, end = padded; r < end; r += LANES) {
+      Mask before = at<Mask>(alive + r), after = before & good(r);
+      store(alive + r, after), lost += after - before;
     }
+    census.dropped[reason] += total(lost), n_kept -= total(lost);
   }
 
-  void mask() {
-    std::memset(census.keep + first, 1, count);
-    n_holes = 0;
-    for (Size r = count; r < padded; r++) holes[n_holes++] = r;
-    for (Size i = 0; i < rows.watched_inputs; i++)
-      if (extents[i].squares != extents[i].squares) drop(i, [x = input(i)](Size r) { return x[r] != x[r]; });
-    for (Size f = 0; f < rows.n_factors; f++) {
-      std::int32_t* code = codes(f);
-      std::memcpy(code, rows.factors[f].codes + first, 4 * count);
-      std::memset(code + count, 0, 4 * (padded - count));
-      std::uint32_t hash = 0, top = 0, cells = std::uint32_t(rows.factors[f].cells);
-      for (Size r = 0, end = padded; r < end; r++) {
-        std::uint32_t word = code[r];
-        hash += word * KEYS.word[r], top = word > top ? word : top;
-      }
-      absorb(hash);
-      if (top >= cells) drop(rows.watched_inputs + f, [=](Size r) { return std::uint32_t(code[r]) >= cells; });
+  void stage_codes(Size f) {
+    typedef std::uint32_t Codes __attribute__((vector_size(4 * LANES)));
+    std::int32_t* code = codes(f);
+    const std::int32_t* from = rows.factors[f].codes + first;
+    std::memcpy(code, from, 4 * count), std::memset(code + count, 0, 4 * (padded - count));
+    for (Size r = count; r < least(2 * count, rows.size - first); r += 16) __builtin_prefetch(from + r, 0, 2);
+    std::uint32_t hash = 0, top = 0, cells = std::uint32_t(rows.factors[f].cells);
+    for (Size r = 0, end = padded; r < end; r++) {
+      std::uint32_t word = code[r];
+      hash += word * KEYS.word[r], top = word > top ? word : top;
     }
+    mix_in(hash);
+    if (top < cells) return;
+    drop_unless(rows.watched_inputs + f, [=](Size r) { return __builtin_convertvector(at<Codes>(code + r) < cells, Mask); });
+    for (Size r = 0, end = padded; r < end; r++) code[r] = std::uint32_t(code[r]) < cells ? code[r] : 0;
+  }
+
+  void finish_mask() {
     if (rows.weight >= 0 && extents[rows.weight].lowest <= 0)
-      drop(rows.watched_inputs + rows.n_factors, [w = input(rows.weight)](Size r) { return w[r] == 0; });
-    for (Size f = 0; f < rows.n_factors; f++)
-      for (Size h = 0; h < n_holes; h++) codes(f)[holes[h]] = 0;
-    for (donor = 0; donor < count && !kept(donor);) donor++;
+      drop_unless(rows.watched_inputs + rows.n_factors, [w = input(rows.weight)](Size r) { return Mask(at(w + r) != 0); });
+    bool* keep = census.keep + first;
+    if (n_kept == count) std::memset(keep, 1, count);
+    else for (Size r = 0, end = count; r < end; r++) keep[r] = alive[r] & 1;
   }
 
-  void fill_holes(double* x, double value) const {
-    for (Size h = 0; h < n_holes; h++) x[holes[h]] = value;
-  }
-
-  // The extent of the kept rows, which leaves zeros in the others.
-  Extent measure_kept(double* x) {
-    fill_holes(x, x[donor]);
-    Extent extent = sweep<false>(x, x);
-    fill_holes(x, 0);
-    return extent;
-  }
-
-  void clear_holes(Size i) {
-    if (n_holes) extents[i] = measure_kept(input(i));
+  void record_range(Size i) {
+    if (n_kept < padded) extents[i] = sweep<MASKED>(input(i), input(i));
     double* range = census.ranges + 2 * i;
     if (extents[i].lowest < range[0]) range[0] = extents[i].lowest;
     if (extents[i].highest > range[1]) range[1] = extents[i].highest;
   }
 
-  // With many levels each row's effects are a cache miss, so they are asked for well ahead.
-  void look_up(Size layer) {
-    const Layer from = rows.layers[layer];
-    const Size width = rows.dense - 1, end = count, ahead = first + 2 * ROWS <= rows.size ? CHUNK : 0;
-    const std::int32_t* code = from.factor.codes + first;
-    auto cell = [&](Size r) { return from.values + (std::uint64_t(code[r]) < std::uint64_t(from.factor.cells) ? code[r] : 0) * width; };
-    double* to = &effects[(layer * rows.dense + 1) * PITCH];
-    for (Size r = 0; r < end; r++) {
-      const double* later = cell(r + ahead);
-      __builtin_prefetch(later), __builtin_prefetch(later + width - 1);
-      const double* values = cell(r);
-      _Pragma("GCC unroll 4") for (Size c = 0; c < width; c++) to[c * PITCH + r] = values[c];
+  void multiply_out(Size c) {
+    const Product product = rows.products[c];
+    const Size *operand = rows.operands + product.first, degree = product.last - product.first, end = padded;
+    double *hi = room(c), *lo = hi + PITCH;
+    if (degree == 0) {
+      for (Size r = 0; r < end; r += LANES) store(hi + r, only(at<Mask>(alive + r), spread(1)));
+      columns[c] = {hi, ZEROS, __builtin_sqrt(double(count))};
+      return;
     }
-    for (Size c = 0; c < width; c++) fill_holes(to + c * PITCH, 0);
+    Column x{input(operand[0]), low_part(operand[0]), __builtin_sqrt(extents[operand[0]].squares)};
+    for (Size d = 1; d < degree; d++, x.hi = hi, x.lo = lo) {
+      const double *next = input(operand[d]), *next_lo = low_part(operand[d]);
+      for (Size r = 0; r < end; r += LANES) {
+        Wide y = Wide{at(x.hi + r), at(x.lo + r)} * Wide{at(next + r), at(next_lo + r)};
+        store(hi + r, y.hi), store(lo + r, y.lo);
+      }
+    }
+    columns[c] = x;
+  }
+
+  // The layers come off one after another, so that a later one can mend the rounding of an earlier.
+  void take_out_effects() {
+    const Size n_layers = rows.n_layers, dense = rows.dense;
+    for (Size start = 0; start < padded; start += CHUNK) {
+      for (Size layer = 0; layer < n_layers; layer++) locate(rows.layers[layer], start, &cells[layer * CHUNK]);
+      for (Size c = 1; c < dense; c += PANEL) {
+        const double *hi[PANEL], *lo[PANEL];
+        double* to[PANEL];
+        UNROLLED for (int j = 0; j < PANEL; j++) {
+          const bool real = c + j < dense;
+          hi[j] = real ? columns[c + j].hi : ZEROS, lo[j] = real ? columns[c + j].lo : ZEROS;
+          to[j] = room(real ? c + j : rows.n_products);
+        }
+        for (Size r = start; r < start + CHUNK; r += PANEL) {
+          Square x(hi, r);
+          for (Size layer = 0; layer < n_layers; layer++)
+            UNROLLED for (int l = 0; l < PANEL; l++) x[l] -= at<Panel>(cells[layer * CHUNK + r - start + l] + c - 1);
+          x.transpose();
+          UNROLLED for (int j = 0; j < PANEL; j++) store(to[j] + r, x[j] + at<Panel>(lo[j] + r));
+        }
+      }
+    }
+    for (Size c = 1; c < dense; c++) columns[c] = {room(c), ZEROS, __builtin_sqrt(sweep<MASKED>(room(c), room(c)).squares)};
   }
 
   // A column far from zero (timestamps, years) takes its first value as origin.
-  static double choose_origin(double value, Extent extent) {
+  double choose_origin(Size c) {
+    Size r = 0;
+    while (!alive[r]) r++;
+    const double value = columns[c].hi[r];
+    const Extent extent = sweep<MASKED>(columns[c].hi, room(rows.n_products));
     return 16 * (extent.highest - extent.lowest) < __builtin_fabs(value) ? value : 0;
   }
 
-  void form(Size c) {
-    Product product = rows.products[c];
-    double *hi = &formed[2 * c * PITCH], *lo = hi + PITCH, factor = scale ? scale[c] : 1;
-    const Size *operand = rows.operands + product.first, degree = product.last - product.first, end = padded;
-    if (degree == 0) {
-      for (Size r = 0; r < end; r += LANES) store(hi + r, spread(factor));
-      fill_holes(hi, 0);
-      columns[c] = {hi, ZEROS, factor * __builtin_sqrt(double(count))};
-      return;
+  // The subtraction keeps what it rounds away, so it is exact whatever the origin.
+  void shift(Size c) {
+    if (c < rows.dense && origin[c] != origin[c]) origin[c] = choose_origin(c);
+    const double by = c < rows.dense ? origin[c] : 0, factor = scale ? scale[c] : 1;
+    const Column x = columns[c];
+    if (by == 0 && factor == 1 && x.lo == ZEROS) return;
+    double *hi = room(c), *lo = hi + PITCH;
+    Vec squares = {};
+    Mask rounded = {};
+    for (Size r = 0, end = padded; r < end; r += LANES) {
+      Wide y = Wide{at(x.hi + r), at(x.lo + r)} + Wide{spread(-by), Vec{}};
+      y = {only(at<Mask>(alive + r), y.hi * factor), only(at<Mask>(alive + r), y.lo * factor)};
+      store(hi + r, y.hi), store(lo + r, y.lo);
+      squares = fused(y.hi, y.hi, squares), rounded += Mask(y.lo != 0);
     }
-    const double *from_hi = input(operand[0]), *from_lo = low_part(operand[0]);
-    for (Size d = 1; d < degree; d++, from_hi = hi, from_lo = lo) {
-      const double *next = input(operand[d]), *next_lo = low_part(operand[d]);
-      for (Size r = 0; r < end; r += LANES) {
-        Wide x = Wide{at(from_hi + r), at(from_lo + r)} * Wide{at(next + r), at(next_lo + r)};
-        store(hi + r, x.hi), store(lo + r, x.lo);
-      }
-    }
-    Extent extent = extents[operand[0]];
-    if (c < rows.dense && rows.n_layers) {
-      for (Size r = 0; r < end; r += LANES) {
-        Vec x = at(from_hi + r);
-        for (Size layer = 0; layer < rows.n_layers; layer++) x -= at(&effects[(layer * rows.dense + c) * PITCH + r]);
-        store(hi + r, x + at(from_lo + r));
-      }
-      from_hi = hi, from_lo = ZEROS, extent = measure_kept(hi);
-    }
-    if (c < rows.dense && origin[c] != origin[c])
-      origin[c] = choose_origin(from_hi[donor], from_lo == lo ? measure_kept(hi) : extent);
-    double shift = c < rows.dense ? origin[c] : 0;
-    if (shift == 0 && factor == 1 && from_lo == ZEROS) {
-      columns[c] = {from_hi, ZEROS, __builtin_sqrt(extent.squares)};
-      return;
-    }
-    // The subtraction keeps what it rounds away, so it is exact whatever the origin.
-    for (Size r = 0; r < end; r += LANES) {
-      Wide x = Wide{at(from_hi + r), at(from_lo + r)} + Wide{spread(-shift), Vec{}};
-      store(hi + r, x.hi * factor), store(lo + r, x.lo * factor);
-    }
-    fill_holes(hi, 0), fill_holes(lo, 0);
-    Extent rest = sweep<false>(lo, lo);
-    columns[c] = {hi, rest.lowest == 0 && rest.highest == 0 ? ZEROS : lo, __builtin_sqrt(sweep<false>(hi, hi).squares)};
+    columns[c] = {hi, total(rounded) ? lo : ZEROS, __builtin_sqrt(total(squares))};
   }
 };
 

@@ -136,7 +136,7 @@ def test_combinations_their_squares_and_scores(precise):
     np.testing.assert_array_equal(block.values(forms), q)
     np.testing.assert_array_equal(block.value_and_squares(forms), [q[0], (q[1:] ** 2).sum(axis=0)])
     scores = [np.nansum((w * q[0] * q[1:])[:, groups == group], axis=1) for group in range(5)]
-    np.testing.assert_array_equal(block.scores(forms, groups, 5), scores)
+    np.testing.assert_array_equal(block.scores(forms, [(groups, 5)])[0], np.pad(scores, ((0, 0), (0, 2))))
 
 
 def test_a_wide_solve_recovers_whole_coefficients_and_finds_the_aliased_column():

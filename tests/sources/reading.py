@@ -32,7 +32,7 @@ def labels(data, name="x", rows=3, as_labels=True):
         source.field(name, as_labels=as_labels)
         cells = []
         for batch in source.batches([], [name], rows):
-            found = batch.labels(name)
+            found = batch.labels(name).tight()
             levels = found.levels.tolist()
             assert found.codes.dtype == "int32"
             assert len(set(levels)) == len(levels)

@@ -2,11 +2,16 @@ from collections.abc import Sequence
 
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
 
+class Chunks:
+    def __init__(self, stream: object, /) -> None: ...
+    def copy(self, first: int, out: Floats, /) -> None: ...
+    def number(self, first: int, codes: Codes, /) -> list[str] | list[bytes]: ...
+
 class Rows:
     def __init__(
         self,
         size: int,
-        inputs: Sequence[Floats],
+        inputs: Sequence[Floats | tuple[Chunks, int]],
         watched: int,
         factors: Sequence[tuple[Codes, int]],
         lows: Sequence[tuple[int, int]],
@@ -43,8 +48,7 @@ class Rows:
         stored: int,
         values: Floats,
         squares: Floats,
-        groups: Codes,
-        scores: Floats,
+        scores: Sequence[tuple[Codes, Floats]],
         keep: Flags,
         dropped: Indices,
         ranges: Floats,
@@ -78,11 +82,14 @@ def multiply(out: Doubled, rows: Indices, columns: Indices, values: Doubled, rig
 def congruence(
     out: Doubled, rows: Indices, columns: Indices, values: Doubled, middle: Doubled, /
 ) -> None: ...
+def mark_used(codes: Codes, keep: Flags, used: Flags, /) -> None: ...
 def sum_by(codes: Codes, values: Floats, sums: Floats, /) -> None: ...
 def connect(pair: Sequence[tuple[Codes, int]], labels: Indices, /) -> None: ...
 
 class Arrangement:
-    def __init__(self, effects: Sequence[tuple[Codes, int]], weights: Floats, room: Codes, /) -> None: ...
+    def __init__(
+        self, effects: Sequence[tuple[Codes, int]], weights: Floats, room: Codes, weight_room: Floats, /
+    ) -> None: ...
     def merge_alike(self) -> None: ...
     def sweep(self, first: int, last: int, x: Floats, own: Floats, out: Floats, /) -> None: ...
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
-from betahat.core.doubled import doubled
+from betahat.core.arrow import Stored, Stretch
+from betahat.core.codes import level_table, whole_panels
 
 CONSTANT: Hashable = ()  # the key of raw column 0
 
 # An empty array turns an output of the kernel off.
-_NO_VALUES, _NO_SQUARES, _NO_SCORES = np.empty((0, 0, 0)), np.empty(0), np.empty((0, 0))
-_NO_GROUPS = np.empty(0, np.int32)
+_NO_VALUES, _NO_SQUARES = np.empty((0, 0, 0)), np.empty(0)
 
 
 # A column: the product of these inputs, carried to double-double. The constant has none.
@@ -58,7 +58,7 @@ class Block:
     """
 
     size: int
-    inputs: Sequence[Floats]
+    inputs: Sequence[Stored]
     watched: int
     products: Sequence[Product]
     dense: int
@@ -67,9 +67,8 @@ class Block:
     slots: Sequence[Slot] = ()
     weight: int = -1
     lows: Sequence[tuple[int, int]] = ()  # an input, and the input that holds its low part
-    layers: Sequence[
-        tuple[Codes, Floats]
-    ] = ()  # fixed effects: what to take from the dense columns, by level
+    # Fixed effects: a `level_table` of what to take from each dense column after the constant.
+    layers: Sequence[tuple[Codes, Floats]] = ()
     _latest: list[Census] = field(default_factory=list, init=False)  # from the latest pass, if any
 
     @classmethod
@@ -88,7 +87,7 @@ class Block:
     def start_pass(self) -> tuple[_kernels.Rows, Census]:
         rows = _kernels.Rows(
             self.size,
-            self.inputs,
+            [(own.chunks, own.start) if isinstance(own, Stretch) else own for own in self.inputs],
             self.watched,
             self.factors,
             self.lows,
@@ -123,14 +122,16 @@ class Block:
     def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
         """With further dense columns after the present ones."""
         start, added, dense = len(self.inputs), len(keys), self.dense
-        products = [(start + j,) for j in range(added)]
+        products, width = [(start + j,) for j in range(added)], whole_panels(dense - 1 + added)
         return replace(
             self,
             inputs=[*self.inputs, *columns[0], *columns[1]],
             products=[*self.products[:dense], *products, *self.products[dense:]],
             lows=[*self.lows, *((start + j, start + added + j) for j in range(added))],
             dense=dense + added,
-            layers=[(codes, np.pad(table, ((0, 0), (0, added)))) for codes, table in self.layers],
+            layers=[
+                (codes, np.pad(table, ((0, 0), (0, width - table.shape[1])))) for codes, table in self.layers
+            ],
             keys=[*self.keys[:dense], *keys, *self.keys[dense:]],
             slots=[Slot(factor, product + added * (product >= dense)) for factor, product in self.slots],
         )
@@ -155,18 +156,6 @@ class Block:
         self._combine(combinations, values.shape[1], values=values)
         return values.reshape(values.shape[1:])
 
-    def columns(self) -> list[Floats]:
-        """The dense columns after the constant, with anything in dropped rows. Plain ones are not copied."""
-        if self.plain:
-            return [self.inputs[operand] for (operand,) in self.products[1 : self.dense]]
-        return list(
-            self.values(
-                Combinations(
-                    doubled(np.eye(len(self.keys))[1 : self.dense]), np.zeros(self.dense), exact=False
-                )
-            )
-        )
-
     def doubled_values(self, combinations: Combinations) -> Doubled:
         """As `values`, with their low parts."""
         values = np.empty((2, combinations.coefficients.shape[1], self.size))
@@ -179,11 +168,12 @@ class Block:
         self._combine(combinations, 1, values=values, squares=squares)
         return values[0, 0], squares
 
-    def scores(self, combinations: Combinations, groups: Codes, count: int) -> Floats:
-        """For each group, the sum of weight * the first combination * each of the others."""
-        scores = np.zeros((count, combinations.coefficients.shape[1] - 1))
-        self._combine(combinations, 1, groups=groups, scores=scores)
-        return scores
+    def scores(self, combinations: Combinations, groupings: Sequence[tuple[Codes, int]]) -> list[Floats]:
+        """For each grouping, a `level_table` of weight * the first combination * each of the others."""
+        width = combinations.coefficients.shape[1] - 1
+        scores = [(codes, level_table(count, width)) for codes, count in groupings]
+        self._combine(combinations, 1, scores=scores)
+        return [sums for _, sums in scores]
 
     def _combine(
         self,
@@ -192,8 +182,7 @@ class Block:
         *,
         values: Floats = _NO_VALUES,
         squares: Floats = _NO_SQUARES,
-        groups: Codes = _NO_GROUPS,
-        scores: Floats = _NO_SCORES,
+        scores: Sequence[tuple[Codes, Floats]] = (),
     ) -> None:
         rows, census = self.start_pass()
         census.fingerprint = rows.combine(
@@ -203,7 +192,6 @@ class Block:
             stored,
             values,
             squares,
-            groups,
             scores,
             census.keep,
             census.dropped,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from betahat.core import _kernels
-from betahat.core.arrays import Codes, Floats, Indices
+from betahat.core.arrays import Codes, Flags, Floats, Indices
+
+PANEL = 4  # the kernels read and add to tables so many columns at a time
 
 
-def factorise(keys: Indices) -> tuple[Codes, Indices]:
+def factorise(keys: Indices | Codes) -> tuple[Codes, Indices]:
     """Number the distinct keys in order of appearance. Returns each key's code, and the key of each code."""
     codes = np.empty(len(keys), np.int32)
     return codes, _kernels.factorise(np.require(keys, np.int64, ["C", "A"]), codes)
@@ -31,23 +33,43 @@ def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
     return out
 
 
+def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
+    """Which of the codes some row has, among the rows to `keep`."""
+    used = np.zeros(count, bool)
+    _kernels.mark_used(codes, np.empty(0, bool) if keep is None else keep, used)
+    return used
+
+
+def renumbered(codes: Codes, used: Flags) -> Codes:
+    """The codes that are `used`, numbered without gaps. The others become -1."""
+    return codes if used.all() else recode(codes, np.where(used, np.cumsum(used) - 1, -1).astype(np.int32))
+
+
+def whole_panels(width: int) -> int:
+    return -(-width // PANEL) * PANEL
+
+
 def level_table(levels: int, width: int) -> Floats:
-    """Zeros for lookups at random, which start on a cache line or, if they are many, on a huge page."""
-    size = levels * width
-    step = 2**18 if size > 2**16 else 8
-    room = np.zeros((size // step + 2) * step)
-    return room[-room.ctypes.data // 8 % step :][:size].reshape(levels, width)
+    """Zeros for lookups at random, in rows of whole panels.
+
+    They start on a cache line or, if they are many, on a huge page.
+    """
+    size = levels * whole_panels(width)
+    step = 2**18 if size > 2**18 else 8
+    room = np.empty((size // step + 2) * step)
+    table = room[-room.ctypes.data // 8 % step :][:size].reshape(levels, whole_panels(width))
+    table.view(np.uint8).fill(0)
+    return table
 
 
-def sum_by(codes: Codes, count: int, values: Floats, onto: Floats | None = None) -> Floats:
+def sum_by(codes: Codes, count: int, values: Floats) -> Floats:
     """The sum of the rows of `values` for each code. Rows with a negative code are left out."""
-    sums = np.zeros((count, values.shape[1])) if onto is None else onto
+    sums = np.zeros((count, values.shape[1]))
     _kernels.sum_by(codes, values, sums)
     return sums
 
 
 def total_by(codes: Codes, count: int, weights: Floats | None = None) -> Floats:
     """How many rows have each code, or what they weigh."""
-    return sum_by(
-        codes, count, np.broadcast_to(1.0, (len(codes), 1)) if weights is None else weights[:, None]
-    )[:, 0]
+    values = np.broadcast_to(1.0, len(codes)) if weights is None else weights
+    return sum_by(codes, count, values[:, None])[:, 0]

@@ -7,7 +7,9 @@ approximate Cholesky factor.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -15,10 +17,9 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import sum_by
+from betahat.core.codes import PANEL, level_table, sum_by
 from betahat.core.threads import ordered_map
 
-PANEL = 4  # the kernels solve so many columns at once
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
 _PLAIN_STEPS = 40
@@ -27,7 +28,7 @@ _EVEN = 1e6  # the largest weight over the smallest
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
 _PART_ROWS = 2**19  # to a thread at a time
-_NO_TOTALS = np.empty((0, PANEL))
+_NONE = np.empty((0, PANEL))  # to the sweep: zeros, or a result that is not wanted
 
 
 class NotConvergedError(Exception):
@@ -46,30 +47,28 @@ class Schur:
         groups: Sequence[Codes],
     ) -> None:
         effects = [(own, len(total)) for own, total in zip(codes, totals, strict=True)]
-        self.room = np.empty(len(codes[0]) * (len(codes) - 1), np.int32)  # which `cells` works in
-        self.cells = _kernels.Arrangement(effects, np.empty(0) if weights is None else weights, self.room)
+        weights = np.empty(0) if weights is None else weights
+        # The memory that `cells` works in.
+        self.room = np.empty(len(codes[0]) * (len(codes) - 1), np.int32), np.empty_like(weights)
+        self.cells = _kernels.Arrangement(effects, weights, *self.room)
         self.sizes = [len(total) for total in totals]
         self.totals = np.concatenate(totals[1:])[:, None]
         self.scaling = 1 / np.where(self.totals > 0, self.totals, np.inf)
         bases = np.cumsum([0, *self.sizes[1:-1]])
-        self.groups = np.concatenate([own + base for own, base in zip(groups, bases, strict=True)]).astype(
-            np.int32
-        )
+        self.groups = np.concatenate([own + int(base) for own, base in zip(groups, bases, strict=True)])
         group_totals = sum_by(self.groups, len(self.groups), self.totals)[self.groups]
         self.shares = self.totals / np.where(group_totals > 0, group_totals, 1)
         parts = max(len(codes[0]) // max(_PART_ROWS, 16 * len(self.groups)), 1)
         self.spans = list(pairwise(np.linspace(0, self.sizes[0], parts + 1).astype(int).tolist()))
         # A link of very small weight would hide from the plain steps, and it magnifies rounding.
-        used = np.ones(1) if weights is None else weights[codes[0] >= 0]
+        used = self.room[1][: np.count_nonzero(codes[0] >= 0)] if len(weights) else np.ones(1)
         unevenness = min(float(used.max()) / float(used.min()), 1e16)
         self.poorly_connected, self.rounding = unevenness > _EVEN, 2.0**-52 * unevenness**0.5
 
     def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
-        """Each effect's values for PANEL columns with these weighted sums by level, and each column's
-        error.
-        """
-        rest = np.ascontiguousarray(np.concatenate(sums[1:]))
-        x, error = self._iterate(rest - self._sweep(np.zeros_like(rest), sums[0].copy()), norms)
+        """Each effect's values for PANEL columns with these weighted sums by level, and their errors."""
+        rest = np.concatenate(sums[1:])
+        x, error = self._iterate(rest - self._sweep(_NONE, sums[0].copy()), norms)
         return self._completed(x, sums[0].copy()), error
 
     def null_vectors(self, generator: np.random.Generator) -> list[Floats]:
@@ -82,19 +81,19 @@ class Schur:
         return self._completed(v, np.zeros((self.sizes[0], PANEL)))
 
     def _completed(self, x: Floats, first: Floats) -> list[Floats]:
-        self._sweep(x, first)
+        list(ordered_map(lambda span: self.cells.sweep(*span, x, first, _NONE), self.spans))
         return [first, *np.split(x, np.cumsum(self.sizes[1:-1]))]
 
-    def _sweep(self, x: Floats, own: Floats = _NO_TOTALS) -> Floats:
+    def _sweep(self, x: Floats, own: Floats = _NONE) -> Floats:
+        aligned = level_table(*x.shape)
+        aligned[:] = x
+
         def part(span: tuple[int, int]) -> Floats:
-            out = np.zeros_like(x)
-            self.cells.sweep(*span, x, own, out)
+            out = level_table(len(self.groups), PANEL)
+            self.cells.sweep(*span, aligned, own, out)
             return out
 
-        total = np.zeros_like(x)
-        for out in ordered_map(part, self.spans):
-            total += out
-        return total
+        return reduce(operator.iadd, ordered_map(part, self.spans))
 
     @cached_property
     def _factors(self) -> list[_kernels.Elimination]:
@@ -131,9 +130,8 @@ class Schur:
         x, p, best = np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
         rho, lowest, longest, since = np.ones(PANEL), np.full(PANEL, np.inf), np.ones(PANEL), 0
         for count in range(most):
-            r = (
-                r - self.shares * sum_by(self.groups, len(r), r)[self.groups]
-            )  # rounding must not feed a shift
+            # Rounding must not feed a shift between connected groups.
+            r = r - self.shares * sum_by(self.groups, len(r), r)[self.groups]
             z = precondition(r)
             previous, rho = rho, np.einsum("ij,ij->j", r, z)
             # The longest step so far stands in for one over the smallest eigenvalue.

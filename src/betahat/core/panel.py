@@ -12,8 +12,8 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
-from betahat.core.codes import level_table, sum_by, total_by
-from betahat.core.effects import PANEL, Schur
+from betahat.core.codes import PANEL, sum_by, total_by
+from betahat.core.effects import Schur
 from betahat.core.threads import in_background, ordered_map
 
 _MOST_HIDDEN = 256  # dependences among three or more effects that are searched for
@@ -75,30 +75,27 @@ class Panel:
         roots = {pair: labels == np.arange(len(labels)) for pair, (_, labels) in self.links.items()}
         return {pair: int((root & self.filled[pair[1]]).sum()) for pair, root in roots.items()}
 
-    @property
-    def _schur(self) -> Schur:
-        return self._arranged()
-
     def _arrange(self) -> Schur:
         first, *others = active = self.active
         groups = [self.links[first, e][1] for e in others]
         return Schur([self.codes[e] for e in active], [self.totals[e] for e in active], self.weights, groups)
 
-    def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
-        """The active effects' values for columns with these sums by level, and each column's error."""
-        values, errors = [level_table(*own.shape) for own in sums], np.zeros(len(norms))
+    def solve(self, values: Sequence[Floats], norms: Floats) -> Floats:
+        """Turn `level_table`s of columns' sums into the active effects' values.
+
+        Returns each column's error.
+        """
+        width = len(norms)
+        norms, errors = np.pad(norms, (0, -width % PANEL)), np.zeros(values[0].shape[1])
         if len(self.active) == 1:
             totals = self.totals[self.active[0]]
-            return [np.divide(sums[0], np.where(totals > 0, totals, 1)[:, None], out=values[0])], errors
-        for start in range(0, len(norms), PANEL):
-            span, spare = slice(start, start + PANEL), (0, max(start + PANEL - len(norms), 0))
-            found, error = self._schur.solve(
-                [np.pad(own[:, span], ((0, 0), spare)) for own in sums], np.pad(norms[span], spare)
-            )
-            for own, part in zip(values, found, strict=True):
-                own[:, span] = part[:, : PANEL - spare[1]]
-            errors[span] = error[: PANEL - spare[1]]
-        return values, errors
+            values[0] /= np.where(totals > 0, totals, 1)[:, None]
+            return errors[:width]
+        for span in (slice(start, start + PANEL) for start in range(0, width, PANEL)):
+            found, errors[span] = self._arranged().solve([table[:, span] for table in values], norms[span])
+            for table, part in zip(values, found, strict=True):
+                table[:, span] = part
+        return errors[:width]
 
     def _pairwise_rank(self, effects: Sequence[int]) -> int:
         """The rank of these effects' dummies: exact for two, and otherwise an upper bound."""
@@ -117,11 +114,11 @@ class Panel:
         """
         if len(self.active) < 3:
             return 0, []
-        generator, size = np.random.default_rng(0), len(self._schur.groups)
+        generator, size = np.random.default_rng(0), len(self._arranged().groups)
         buckets = generator.permutation(size).astype(np.int32) % np.int32(4 * _MOST_HIDDEN)
         signs, sketches = generator.uniform(1, 2, (size, 1)) * generator.choice([-1, 1], (size, 1)), []
         while True:
-            vectors = self._schur.null_vectors(generator)
+            vectors = self._arranged().null_vectors(generator)
             sketches.append(sum_by(buckets, 4 * _MOST_HIDDEN, signs * np.concatenate(vectors[1:])))
             found = int(np.linalg.matrix_rank(np.hstack(sketches), tol=1e-5))
             if found < PANEL * len(sketches) or found >= _MOST_HIDDEN:

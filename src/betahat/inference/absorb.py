@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import recode, sum_by
+from betahat.core.arrays import Codes, Flags, Floats
+from betahat.core.block import Combinations
 from betahat.core.doubled import doubled
 from betahat.core.effects import NotConvergedError
 from betahat.core.panel import Panel, drop_singletons, level_totals
@@ -33,12 +33,11 @@ from betahat.inference.forms import Forms
 from betahat.inference.model import Noise
 from betahat.matrix.columns import Design
 from betahat.matrix.freeze import learns
-from betahat.matrix.groups import Keys, group_codes, join_keys
+from betahat.matrix.groups import Keys, in_use, joined_codes
 from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece
 from betahat.matrix.recipe import Recipe, calls_in
 from betahat.matrix.tally import reasons_for_dropping
-from betahat.sources.labels import representatives
 
 _EPSILON = 2.0**-52
 _CANCELLED = 1e-3  # a column that shrinks more than this is demeaned once more, to clean up the rounding
@@ -47,18 +46,22 @@ _CANCELLED = 1e-3  # a column that shrinks more than this is demeaned once more,
 class _Coded(NamedTuple):
     """Rows with the levels of every effect."""
 
-    codes: list[Codes]  # -1 where the row is dropped
+    codes: list[Codes]  # once the blocks are joined, -1 where the row is dropped
     keys: list[Keys]
     weights: Floats | None
     counts: Floats | None
     dropped: Counter[str]
+    keep: Flags
 
 
 def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     coded, guard = _code(rows.require_local("Absorbing fixed effects"))
     panel, recipe = _panel(coded, rows.layout.recipe), rows.layout.recipe
     lean = Layout(recipe.without_effects())
-    totals, rows = read(learn(replace(rows, layout=lean, included=(panel.codes[0], len(panel.totals[0])))))
+    # A block's sums for every level should cost little beside its rows.
+    block_rows = max(rows.block_rows, 2 * max(map(len, panel.totals)))
+    rows = replace(rows, layout=lean, block_rows=block_rows, included=(panel.codes[0], len(panel.totals[0])))
+    totals, rows = read(learn(rows))
     design = checked_design(Layout(replace(recipe, frozen=rows.layout.recipe.frozen)), totals)
     raw_norms = column_norms(totals.summary, design.coding(totals.summary.keys))
     try:
@@ -128,16 +131,12 @@ def _panel(coded: _Coded, recipe: Recipe) -> Panel:
 
 
 def _code_piece(effects: Sequence[Term], piece: Piece) -> list[_Coded]:
-    census, all_codes, all_keys = piece.block.survey(), [], []
+    census = piece.block.survey()
     if piece.weights is not None:
         piece.check()
-    for term in effects:
-        codes, keys = piece.levels_of([variable.expression for variable in term])
-        all_codes.append(np.where(census.keep, codes, -1) if census.dropped.any() else codes)
-        all_keys.append(keys)
-    return [
-        _Coded(all_codes, all_keys, piece.weights, piece.counts, reasons_for_dropping(piece.recipe, census))
-    ]
+    codes, keys = zip(*(piece.levels_of([v.expression for v in term]) for term in effects), strict=True)
+    dropped = reasons_for_dropping(piece.recipe, census)
+    return [_Coded(list(codes), list(keys), piece.weights, piece.counts, dropped, census.keep)]
 
 
 def _code(rows: Rows) -> tuple[_Coded, Rows]:
@@ -158,16 +157,11 @@ def _code(rows: Rows) -> tuple[_Coded, Rows]:
     rows = replace(rows, layout=Layout(replace(recipe, formula=mask_only)))
     parts, stamp = rows.stamped_fold(partial(_code_piece, effects), operator.iadd)
 
+    keep = np.concatenate([part.keep for part in parts])
+
     def renumber(e: int) -> tuple[Codes, Keys]:
-        keys = join_keys([part.keys[e] for part in parts])
-        numbers, count = group_codes(keys)
-        codes, row, level = np.empty(sum(len(part.codes[e]) for part in parts), np.int32), 0, 0
-        for part in parts:
-            own, size = part.codes[e], len(part.keys[e][0])
-            recode(own, numbers[level : level + size], codes[row : row + len(own)])
-            row, level = row + len(own), level + size
-        first = representatives(numbers, count)
-        return codes, tuple(levels[first] for levels in keys)
+        codes, keys = in_use(*joined_codes([(part.codes[e], part.keys[e]) for part in parts]))
+        return codes if keep.all() else np.where(keep, codes, -1), keys
 
     def joined(columns: Sequence[Floats | None]) -> Floats | None:
         return None if columns[0] is None else np.concatenate([own for own in columns if own is not None])
@@ -175,7 +169,7 @@ def _code(rows: Rows) -> tuple[_Coded, Rows]:
     codes, keys = map(list, zip(*ordered_map(renumber, range(len(parts[0].codes))), strict=True))
     weights, counts = joined([part.weights for part in parts]), joined([part.counts for part in parts])
     dropped = sum((part.dropped for part in parts), Counter[str]())
-    return _Coded(codes, keys, weights, counts, dropped), replace(rows, stamp=stamp)
+    return _Coded(codes, keys, weights, counts, dropped, keep), replace(rows, stamp=stamp)
 
 
 def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tuple[Within, Summary, Floats]:
@@ -183,7 +177,8 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
     width, codes = design.width + 1, [panel.codes[e] for e in panel.active]
     within, norms = Within(Forms(design, doubled(np.eye(width)), {}, exact=False), ()), raw_norms
     for _ in range(2):
-        tables, error = panel.solve(_sums_by_level(within, rows, panel, width), norms)
+        tables = _sums_by_level(within, rows, panel, width)
+        error = panel.solve(tables, norms)
         within = replace(within, layers=[*within.layers, *zip(codes, tables, strict=True)])
         summary = rows.fold(partial(_summarise, within), Summary.merge)
         before, norms = norms, column_norms(summary, within.coding(summary.keys))
@@ -196,22 +191,17 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
 
 
 def _sums_by_level(within: Within, rows: Rows, panel: Panel, width: int) -> list[Floats]:
-    """For each active effect, the weighted sums of every column. The next pass notices changed data."""
-    sums = [np.zeros((width, len(panel.totals[e]), 1)) for e in panel.active]
+    """For each active effect, the weighted sums of every column."""
+    # In the block of `within`, the constant comes first and the columns follow.
+    each = Combinations(doubled(np.eye(width + 1)), np.zeros(width + 1), exact=False)
 
-    def add(span: slice, job: tuple[int, Floats]) -> None:
-        for e, totals in zip(panel.active, sums, strict=True):
-            sum_by(panel.codes[e][span], totals.shape[1], job[1][:, None], onto=totals[job[0]])
+    def work(piece: Piece) -> list[Floats]:
+        effects = [(panel.codes[e][piece.span], len(panel.totals[e])) for e in panel.active]
+        return within.block(piece).scores(each, effects)
 
-    for span, columns in replace(rows, stamp=None, stamped=False).stream(partial(_weighted_columns, within)):
-        list(ordered_map(partial(add, span), enumerate(columns)))
-    return [totals[:, :, 0].T for totals in sums]
-
-
-def _weighted_columns(within: Within, piece: Piece) -> tuple[slice, list[Floats]]:
-    columns, weights = within.block(piece).columns(), piece.weights
-    with np.errstate(invalid="ignore"):  # dropped rows may hold anything
-        return piece.span, columns if weights is None else [column * weights for column in columns]
+    # The next pass notices changed data.
+    unstamped = replace(rows, stamp=None, stamped=False)
+    return unstamped.fold(work, lambda first, second: list(map(operator.iadd, first, second)))
 
 
 def _summarise(within: Within, piece: Piece) -> Summary:
@@ -230,9 +220,9 @@ def _effects(
     )
     values, signature = [np.zeros(len(total)) for total in panel.totals], panel.signature()
     for place, (_, table) in enumerate(within.layers):
-        e = panel.active[place % len(panel.active)]
-        values[e] += table[:, -1] - product(table[:, :-1], solution.beta[0])
-        signature[e] -= product(table[:, :-1], witness)
+        e, k = panel.active[place % len(panel.active)], design.width
+        values[e] += table[:, k] - product(table[:, :k], solution.beta[0])
+        signature[e] -= product(table[:, :k], witness)
     effects = [
         Effect(
             term,

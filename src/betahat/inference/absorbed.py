@@ -203,7 +203,7 @@ class AbsorbedModel(Model):
     def held_codes(self, column: str) -> Held | None:
         if self.panel is None or (e := self._effect_of(column)) is None:
             return None
-        return Held(self.panel.codes[e], self.effects[e].keys, self.panel.levels[e])
+        return Held(self.panel.codes[e], self.effects[e].keys)
 
     def absorbed_outside(self, rows: Rows, clusters: Sequence[str]) -> int:
         """As in fixest, an effect that is nested in a cluster does not count, but the constant does."""

@@ -84,7 +84,7 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
         keys, scores = rows.fold(work, Grouped.merge).whole()
         order, periods = sorted_groups(keys, [categories or Field("number")] * len(keys)), len(scores)
         lags = lags_for(hac, periods)
-        meat = bartlett(scores[order] / model.sigma, lags)
+        meat = bartlett(scores[order, : model.solution.rank] / model.sigma, lags)
     panel = periods < model.nobs
     along = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
     return Covariance(
@@ -125,5 +125,4 @@ def _period_scores(forms: Forms, time: str, as_labels: bool, piece: Piece) -> Gr
         columns.append(
             Labels(np.zeros(piece.batch.size, np.int32), np.zeros(1)) if rest is None else number_labels(rest)
         )
-    block = forms.space.block(piece)
-    return scores_by(block, forms.on(block), *combined(columns))
+    return scores_by(forms, piece, [combined(columns)])[0]

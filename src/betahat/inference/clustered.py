@@ -10,9 +10,10 @@ from itertools import combinations
 import numpy as np
 
 from betahat.core.arrays import Codes, Floats
-from betahat.core.block import Block, Combinations
-from betahat.core.codes import total_by
+from betahat.core.block import Block
+from betahat.core.codes import occurring
 from betahat.core.doubled import doubled
+from betahat.core.summary import summarise
 from betahat.core.threads import product
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, listing
@@ -21,7 +22,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Held, Model
 from betahat.inference.options import Cluster
-from betahat.matrix.groups import Grouped, Keys
+from betahat.matrix.groups import Grouped, Keys, Part
 from betahat.matrix.piece import Piece
 from betahat.sources import Labels
 
@@ -34,20 +35,19 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     """Add the meats of each column, subtract those of each pair's intersection, and so on."""
     columns = cluster.columns
     ways = [way for size in range(len(columns)) for way in combinations(columns, size + 1)]
-    # The codes of a fixed effect are at hand. They serve where a sum for every level fits in a block.
-    held: dict[tuple[str, ...], Held] = {
-        (name,): own
-        for name in columns
-        if (own := model.held_codes(name)) and len(own.keys[0]) <= rows.block_rows
-    }
+    # The codes of a fixed effect are at hand.
+    held: dict[tuple[str, ...], Held] = {(name,): own for name in columns if (own := model.held_codes(name))}
     reading = rows.reading(labels=[name for way in ways if way not in held for name in way])
     forms, onto_q = _score_forms(model)
     found = reading.fold(partial(_scores, forms, ways, held), _merge)
     meat, counts = np.zeros((model.solution.rank,) * 2), []
     for way, grouped in zip(ways, found, strict=True):
-        scores = product(onto_q / model.sigma, np.ascontiguousarray(grouped.whole()[1].T))
-        counts.append(count := enough_clusters(way[0], held[way].filled if way in held else scores.shape[1]))
-        meat += (-1) ** (len(way) + 1) * count / (count - 1) * product(scores, scores.T)
+        scores = product(onto_q / model.sigma, np.ascontiguousarray(grouped.whole()[1].T[: onto_q.shape[1]]))
+        counts.append(count := enough_clusters(way[0], scores.shape[1]))
+        if len(scores):  # exact sums, so that the order of the clusters changes no digit
+            meat += (
+                (-1) ** (len(way) + 1) * count / (count - 1) * summarise(Block.of(list(scores))).about_zero()
+            )
     k = model.solution.rank + model.absorbed_outside(rows, columns)
     counts = counts[: len(columns)]
     reason = few_clusters(columns[0], counts[0])
@@ -100,7 +100,7 @@ def enough_clusters(column: str, count: int) -> int:
 def groups_of(piece: Piece, columns: Sequence[str]) -> tuple[Codes, Keys]:
     """Each row's code, and each code's levels."""
     for name in columns:
-        complete(piece, piece.labels(name))
+        complete(piece, piece.values.labels(Column(name)))
     return piece.levels_of([Column(name) for name in columns])
 
 
@@ -110,28 +110,25 @@ def complete(piece: Piece, labels: Labels) -> Labels:
     return labels
 
 
-def scores_by(block: Block, combinations: Combinations, codes: Codes, keys: Keys) -> Grouped:
-    """The sums of w e q over the groups that have a kept row."""
-    scores, keep = block.scores(combinations, codes, len(keys[0])), block.survey().keep
-    if keep.all():
-        return Grouped([(keys, scores)])
-    used = total_by(np.where(keep, codes, -1), len(scores)) > 0
-    return Grouped([(tuple(levels[used] for levels in keys), scores[used])])
+def scores_by(forms: Forms, piece: Piece, groupings: Sequence[tuple[Codes, Keys]]) -> list[Grouped]:
+    """The sums of w e q by group, for each way of grouping the rows. Zeros fill them out to whole panels."""
+    block = forms.space.block(piece)
+    found = block.scores(forms.on(block), [(codes, len(keys[0])) for codes, keys in groupings])
+    keep = block.survey().keep
+    return [
+        Grouped([Part(keys, scores, occurring(codes, len(scores), keep))])
+        for (codes, keys), scores in zip(groupings, found, strict=True)
+    ]
 
 
 def _scores(
     forms: Forms, ways: Sequence[tuple[str, ...]], held: Mapping[tuple[str, ...], Held], piece: Piece
 ) -> list[Grouped]:
-    block, found = forms.space.block(piece), []
-    combinations = forms.on(block)
-    for way in ways:
-        if own := held.get(way):
-            found.append(
-                Grouped([(own.keys, block.scores(combinations, own.codes[piece.span], len(own.keys[0])))])
-            )
-        else:
-            found.append(scores_by(block, combinations, *groups_of(piece, way)))
-    return found
+    groupings = [
+        (held[way].codes[piece.span], held[way].keys) if way in held else groups_of(piece, way)
+        for way in ways
+    ]
+    return scores_by(forms, piece, groupings)
 
 
 def _merge(first: list[Grouped], second: list[Grouped]) -> list[Grouped]:

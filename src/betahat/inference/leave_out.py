@@ -91,7 +91,7 @@ def _cluster_rows(forms: Forms, column: str, typical: float | None, piece: Piece
         elif piece.weights is not None:
             stacked *= np.sqrt(piece.weights[span][keep, None])
         groups, factors = _triangular(codes[span][keep], len(levels), stacked)
-        parts.append(Grouped([((levels[groups],), factors)], _triangular))
+        parts.append(Grouped.of((levels[groups],), factors, _triangular))
     return reduce(Grouped.merge, parts)
 
 

@@ -41,7 +41,6 @@ class Held(NamedTuple):
 
     codes: Codes
     keys: Keys
-    filled: int  # levels that have a kept row
 
 
 @dataclass(frozen=True)

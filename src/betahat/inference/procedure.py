@@ -38,7 +38,8 @@ class Procedure:
 
 
 def _model(recipe: Recipe, source: Source, client: Any, known_sigma: float | None) -> Model:
-    rows = Rows.of(source, Layout(recipe), client)
+    groups = recipe.labels.keys() - recipe.without_effects().labels.keys()
+    rows = Rows.of(source.grouped_by(groups), Layout(recipe), client)
     return absorb(rows, known_sigma) if recipe.formula.effects else estimate(rows, known_sigma)
 
 

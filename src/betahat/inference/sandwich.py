@@ -74,7 +74,8 @@ def covariance_of(model: Model, vcov: Vcov, *, just_fitted: bool = False) -> Cov
     groups, times = columns_for(vcov)
     recipe = model.design.recipe.watching(rows.source, groups, times)
     ordered = [name for name in times if name not in recipe.numbers]  # a time that is a category
-    rows = replace(rows, guard=None) if just_fitted else rows
+    source = rows.source.grouped_by(name for name in groups if name not in model.design.recipe.labels)
+    rows = replace(rows, source=source, guard=None if just_fitted else rows.guard)
     rows = rows.reading([name for name in times if name not in ordered], [*groups, *ordered])
     if model.exact:  # no residuals: every sandwich is empty
         return replace(classical, vcov=vcov, description=kind)

@@ -18,7 +18,6 @@ from betahat.matrix.groups import Keys, combined
 from betahat.matrix.piece import data_changed
 from betahat.matrix.recipe import Recipe
 from betahat.sources import Batch, Field, Labels, Source
-from betahat.sources.labels import without
 from betahat.sources.memory import HeldBatch
 
 _MOST_ROWS = 2**31 - 1  # codes have 32 bits
@@ -57,8 +56,8 @@ class Chosen(Batch):
 
     def labels(self, name: str) -> Labels:
         whole = self.batch.labels(name)
-        codes, used = factorise(whole.codes[self.rows].astype(np.int64))
-        return without(codes, whole.levels[used] if len(whole.levels) else used, used < 0)
+        codes, used = factorise(whole.codes[self.rows])
+        return Labels(codes, whole.levels[used] if len(whole.levels) else used).only(used >= 0)
 
     def place(self, row: int) -> str:
         return self.batch.place(int(self.rows[row]))

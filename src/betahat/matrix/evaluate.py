@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from betahat.core.arrays import Floats
+from betahat.core.arrow import Stored
 from betahat.formula import label
 from betahat.formula.tree import Call, Column, Constant, Expression, Operation
 from betahat.matrix import bases
@@ -85,7 +86,17 @@ class Evaluator:
             self._numbers[expression] = values
         return values
 
+    def stored(self, expression: Expression) -> Stored:
+        """The numbers for a kernel."""
+        if not isinstance(expression, Column) or expression in self._numbers:
+            return self.numbers(expression)
+        values = self.batch.stored(expression.name)
+        if isinstance(values, np.ndarray):
+            self._numbers[expression] = values
+        return values
+
     def labels(self, expression: Expression) -> Labels:
+        """They may be loose."""
         expression = bare(expression)
         if expression not in self._labels:
             if isinstance(expression, Column):
@@ -138,7 +149,7 @@ class Evaluator:
 
     def _operate(self, operation: Operation) -> Floats:
         if sides := text_comparison(operation):
-            labels = self.labels(sides[0])
+            labels = self.labels(sides[0]).tight()
             same = [(name == sides[1]) == (operation.operator == "==") for name in level_names(labels)]
             return np.array([*same, np.nan])[labels.codes]
         if operation.operator == "-" and len(operation.operands) == 2:

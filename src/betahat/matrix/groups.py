@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.core.arrays import Codes, Floats, Indices
-from betahat.core.codes import cross, factorise, sum_by
+from betahat.core.arrays import Codes, Flags, Floats, Indices
+from betahat.core.codes import cross, factorise, occurring, recode, renumbered, sum_by
 from betahat.matrix.levels import in_order
 from betahat.sources import Field, Labels
-from betahat.sources.labels import merged, representatives, spell
+from betahat.sources.labels import by_identity, merged, representatives, spell, through
 
 Keys: TypeAlias = tuple[NDArray[Any], ...]  # for each grouping column, each row's level
 
@@ -32,14 +32,15 @@ def group_codes(keys: Keys) -> tuple[Codes, int]:
 
 def _codes(levels: NDArray[Any]) -> tuple[Codes, int]:
     if levels.dtype == object:
-        labels = merged(levels.tolist())
+        codes, cells = by_identity(levels)
+        labels = through(codes, merged(cells.tolist()))
         return labels.codes, len(labels.levels)
     codes, distinct = factorise(levels.view(np.int64))
     return codes, len(distinct)
 
 
 def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
-    """A code for each combination of levels that occurs, and each combination's levels."""
+    """A code for each row's combination of levels, and each code's levels."""
     first, *others = columns
     if not all(len(column.levels) for column in columns):  # every row has a gap
         return np.full(len(first.codes), -1, np.int32), tuple(column.levels[:0] for column in columns)
@@ -49,6 +50,16 @@ def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
         codes, left, right = cross(codes, other.codes, len(other.levels))
         keys = (*(levels[left] for levels in keys), other.levels[right])
     return codes, keys
+
+
+def in_use(codes: Codes, keys: Keys, keep: Flags | None = None) -> tuple[Codes, Keys]:
+    """Without the groups that have no row, or none to `keep`."""
+    used = occurring(codes, len(keys[0]), keep)
+    return (codes, keys) if used.all() else (renumbered(codes, used), tuple(levels[used] for levels in keys))
+
+
+def same_groups(first: Keys, second: Keys) -> bool:
+    return all(a is b or np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
 def spelled(keys: Keys) -> list[tuple[str, ...]]:
@@ -73,29 +84,66 @@ def join_keys(parts: Sequence[Keys]) -> Keys:
     return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
 
 
+def joined_codes(parts: Sequence[tuple[Codes, Keys]]) -> tuple[Codes, Keys]:
+    """Blocks of rows end to end, with their groups numbered alike."""
+    lists: list[Keys] = []
+    places: list[slice] = []  # of each block's groups among all those listed
+    for _, keys in parts:
+        if lists and same_groups(keys, lists[-1]):
+            places.append(places[-1])
+        else:
+            start = places[-1].stop if places else 0
+            places.append(slice(start, start + len(keys[0])))
+            lists.append(keys)
+    listed = join_keys(lists)
+    numbers, count = (
+        group_codes(listed) if len(lists) > 1 else (np.arange(len(listed[0]), dtype=np.int32), len(listed[0]))
+    )
+    codes, row = np.empty(sum(len(own) for own, _ in parts), np.int32), 0
+    for (own, _), place in zip(parts, places, strict=True):
+        recode(own, numbers[place], codes[row : row + len(own)])
+        row += len(own)
+    first = representatives(numbers, count)
+    return codes, tuple(levels[first] for levels in listed)
+
+
 def add_up(codes: Codes, count: int, values: Floats) -> tuple[Indices, Floats]:
     return np.arange(count), sum_by(codes, count, values)
+
+
+class Part(NamedTuple):
+    keys: Keys
+    values: Floats
+    filled: Flags  # the others stand for groups without a kept row
 
 
 @dataclass
 class Grouped:
     """Rows of values with their groups. Parts pile up, and are shrunk only when they have doubled."""
 
-    parts: list[tuple[Keys, Floats]]
+    parts: list[Part]
     shrink: Shrink = add_up
 
+    @classmethod
+    def of(cls, keys: Keys, values: Floats, shrink: Shrink = add_up) -> Grouped:
+        return cls([Part(keys, values, np.ones(len(values), bool))], shrink)
+
     def merge(self, other: Grouped) -> Grouped:
-        if other.parts[0][0] is self.parts[-1][0] and self.shrink is add_up:  # the very same groups
-            self.parts[-1][1][...] += other.parts.pop(0)[1]
+        last = self.parts[-1]
+        if self.shrink is add_up and same_groups(last.keys, other.parts[0].keys):
+            _, values, filled = other.parts.pop(0)
+            last.values[...] += values
+            last.filled[...] |= filled
         self.parts += other.parts
-        first, *rest = (values.size for _, values in self.parts)
-        if sum(rest) > max(first, 2**22):
-            self.parts = [self.whole()]
-        return self
+        first, *rest = (part.values.size for part in self.parts)
+        return Grouped.of(*self.whole(), self.shrink) if sum(rest) > max(first, 2**22) else self
 
     def whole(self) -> tuple[Keys, Floats]:
-        keys = join_keys([keys for keys, _ in self.parts])
+        keys = join_keys([tuple(levels[part.filled] for levels in part.keys) for part in self.parts])
+        values = np.concatenate([part.values[part.filled] for part in self.parts])
+        if len(self.parts) == 1:
+            return keys, values
         codes, count = group_codes(keys)
-        groups, values = self.shrink(codes, count, np.concatenate([values for _, values in self.parts]))
+        groups, values = self.shrink(codes, count, values)
         rows = representatives(codes, count)[groups]
         return tuple(levels[rows] for levels in keys), values

@@ -8,8 +8,8 @@ from decimal import Decimal
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.core.codes import factorise
 from betahat.sources import Field, Labels, spell
+from betahat.sources.arrays import array_labels
 
 
 def level_names(labels: Labels) -> list[str]:
@@ -19,10 +19,8 @@ def level_names(labels: Labels) -> list[str]:
 
 def number_labels(values: Floats) -> Labels:
     """Computed numbers as categories. What is not finite is missing."""
-    codes, bits = factorise((values + 0.0).view(np.int64))  # adding zero turns -0.0 into 0.0
-    levels = bits.view(np.float64)
-    finite = np.isfinite(levels)
-    return Labels(np.where(finite, np.cumsum(finite) - 1, -1).astype(np.int32)[codes], levels[finite])
+    found = array_labels(values)
+    return found.only(np.isfinite(found.levels))
 
 
 def in_order(names: Iterable[str], field: Field) -> list[str]:

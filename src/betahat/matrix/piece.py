@@ -10,14 +10,16 @@ import numpy as np
 
 from betahat.caching import cached_property
 from betahat.core.arrays import Codes, Flags, Floats
+from betahat.core.arrow import Stored
 from betahat.core.block import CONSTANT, Block, Census, Product, Slot
+from betahat.core.codes import occurring
 from betahat.core.doubled import difference
 from betahat.core.summary import Summary, UnusableColumnError, summarise
 from betahat.errors import DataError, listing
 from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Variable
 from betahat.matrix.evaluate import Evaluator, bare
-from betahat.matrix.groups import Keys, combined, spelled
+from betahat.matrix.groups import Keys, combined, in_use, spelled
 from betahat.matrix.layout import MOST_COLUMNS, Input, Layout, too_many_columns
 from betahat.matrix.levels import level_names
 from betahat.sources.base import Batch, Labels
@@ -43,7 +45,7 @@ class Piece:
         return self.values.numbers(Column(name))
 
     def labels(self, name: str) -> Labels:
-        return self.values.labels(Column(name))
+        return self.values.labels(Column(name)).tight()
 
     @property
     def precision(self) -> Floats | None:
@@ -72,7 +74,7 @@ class Piece:
         """Which rows are kept. It needs no frozen facts, and costs no pass once the block has had one."""
         if "block" in self.__dict__:
             return self.block.survey()
-        inputs = [self.column(name) for name in self.recipe.numbers]
+        inputs = [self.values.stored(Column(name)) for name in self.recipe.numbers]
         return self._weighted(inputs, [()], 1, [CONSTANT], self._watched_factors(), []).survey()
 
     @property
@@ -82,8 +84,8 @@ class Piece:
     @cached_property
     def block(self) -> Block:
         layout, values = self.layout, self.values
-        inputs = [
-            values.basis(source)[basis] if isinstance(source, Call) and basis >= 0 else values.numbers(source)
+        inputs: list[Stored] = [
+            values.basis(source)[basis] if isinstance(source, Call) and basis >= 0 else values.stored(source)
             for source, basis in layout.inputs
         ]
         lows: list[tuple[int, int]] = []
@@ -91,7 +93,8 @@ class Piece:
             if (rest := values.remainder(Column(name))) is not None:
                 lows.append((place, len(inputs)))
                 inputs.append(rest)
-        products = layout.dense + [self._less_offset(response, inputs, lows) for response in layout.responses]
+        responses = zip(self.recipe.formula.responses, layout.responses, strict=True)
+        products = layout.dense + [self._less_offset(y, product, inputs, lows) for y, product in responses]
         dense, keys, factors = len(products), list[Hashable](layout.keys), self._watched_factors()
         slots: list[Slot] = []
         for t, term in enumerate(layout.terms):
@@ -108,13 +111,15 @@ class Piece:
         block.lows = lows
         return block
 
-    def _less_offset(self, response: Product, inputs: list[Floats], lows: list[tuple[int, int]]) -> Product:
+    def _less_offset(
+        self, y: Variable, response: Product, inputs: list[Stored], lows: list[tuple[int, int]]
+    ) -> Product:
         if self.offset is None:
             return response
         with np.errstate(all="ignore"):
-            hi, lo = difference(inputs[response[0]], self.offset)
-        if (own := dict(lows).get(response[0])) is not None:
-            lo += inputs[own]
+            hi, lo = difference(self.values.numbers(y.expression), self.offset)
+        if (own := self.values.remainder(y.expression)) is not None:
+            lo += own
         for variable in self.recipe.formula.offsets:
             if (rest := self.values.remainder(variable.expression)) is not None:
                 lo -= rest
@@ -122,8 +127,12 @@ class Piece:
         inputs += [hi, lo]
         return (len(inputs) - 2,)
 
+    @property
+    def _watched_labels(self) -> list[Labels]:
+        return [self.values.labels(Column(name)) for name in self.recipe.labels]
+
     def _watched_factors(self) -> list[tuple[Codes, int]]:
-        factors = [(labels.codes, len(labels.levels)) for labels in map(self.labels, self.recipe.labels)]
+        factors = [(labels.codes, len(labels.levels)) for labels in self._watched_labels]
         if self.included is None:
             return factors
         if self.span.stop > len(self.included[0]):
@@ -132,22 +141,23 @@ class Piece:
 
     def _weighted(
         self,
-        inputs: list[Floats],
+        inputs: list[Stored],
         products: list[Product],
         dense: int,
         keys: list[Hashable],
         factors: list[tuple[Codes, int]],
         slots: list[Slot],
     ) -> Block:
-        weight = -1
-        if self.weights is not None:
-            weight = next((i for i, values in enumerate(inputs) if values is self.weights), len(inputs))
-            inputs[weight : weight + 1] = [self.weights]
+        weight, named = -1, [name for name in (self.recipe.weights, self.recipe.counts) if name is not None]
+        if len(named) == 1:
+            weight = self.layout.inputs[Input(Column(named[0]))]
+        elif self.weights is not None:
+            weight, inputs = len(inputs), [*inputs, self.weights]
         watched = len(self.recipe.numbers)
         return Block(self.batch.size, inputs, watched, products, dense, keys, factors, slots, weight)
 
     def levels_of(self, factors: Sequence[Expression]) -> tuple[Codes, Keys]:
-        """A code for each combination of levels that occurs, and each combination's levels."""
+        """A code for each row's combination of levels, and each code's levels. Some may have no row."""
         for factor in factors:
             if not isinstance(source := bare(factor), Column):
                 self.finite(source)
@@ -155,10 +165,9 @@ class Piece:
 
     def _cells(self, factors: Sequence[Variable], products: int) -> tuple[Codes, list[tuple[str, ...]]]:
         codes, keys = self.levels_of([factor.expression for factor in factors])
+        codes, keys = in_use(codes, keys)
         if len(keys[0]) > MOST_COLUMNS:  # some may occur in dropped rows alone
-            used = np.bincount(codes[self.keep], minlength=len(keys[0])) > 0
-            codes = np.append(np.where(used, np.cumsum(used) - 1, -1), -1).astype(np.int32)[codes]
-            keys = tuple(levels[used] for levels in keys)
+            codes, keys = in_use(codes, keys, self.keep)
         if (count := (len(keys[0]) - 1) * products) > MOST_COLUMNS:
             raise too_many_columns(count, ":".join(factor.label for factor in factors))
         return codes, spelled(keys)
@@ -166,22 +175,19 @@ class Piece:
     def present(self, factor: Variable) -> list[str]:
         """The levels that a factor has in the kept rows."""
         labels = self.values.labels(factor.expression)
-        if not self.keep.all():
-            used = np.bincount(labels.codes[self.keep], minlength=len(labels.levels)) > 0
-            labels = Labels(labels.codes, labels.levels[used])
+        if labels.loose or not self.keep.all():
+            labels = labels.only(occurring(labels.codes, len(labels.levels), self.keep))
         return level_names(labels)
 
     def fingerprint(self) -> int:
         """Changes with any value that the model reads, and with the order of rows."""
         stamp = self.block.survey().fingerprint
-        for name in self.recipe.labels:
-            levels = self.labels(name).levels
-            text = (
-                "\0".join(map(str, levels)).encode(errors="replace")
-                if levels.dtype == object
-                else levels.tobytes()
+        for labels in self._watched_labels:
+            levels = labels.levels[:1] if labels.loose else labels.levels  # the first settles a loose list
+            words = levels.dtype == object
+            stamp += zlib.crc32(
+                "\0".join(map(str, levels)).encode(errors="replace") if words else levels.tobytes()
             )
-            stamp += zlib.crc32(text)
         return hash((stamp, self.batch.start, self.batch.size))
 
     def summarise(self, block: Block | None = None) -> Summary:

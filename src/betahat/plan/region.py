@@ -194,7 +194,7 @@ def _rule(axis: Axis, nodes: int, steps: float) -> tuple[Floats, Floats]:
 def _labels(axis: Levels) -> Labels:
     source = open_source({axis.name: np.asarray(axis.values)})
     source.field(axis.name, as_labels=True)
-    return next(source.batches([], [axis.name], MOST_LEVELS)).labels(axis.name)
+    return next(source.batches([], [axis.name], MOST_LEVELS)).labels(axis.name).tight()
 
 
 def _check_uses(recipe: Recipe, axes: Sequence[Axis]) -> None:

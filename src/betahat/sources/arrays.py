@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from betahat.core.arrays import Flags, Floats
 from betahat.core.codes import factorise
 from betahat.sources.base import Field, Labels
-from betahat.sources.labels import objects, without
+from betahat.sources.labels import objects
 
 NUMBER = Field("number")
 SINGLE = Field("number", float32=True)
@@ -57,15 +58,19 @@ def array_remainder(values: NDArray[Any]) -> Floats | None:
 
 def array_labels(values: NDArray[Any], missing: Flags | None = None) -> Labels:
     """The values as categories."""
-    if missing is not None and missing.any():
-        present = array_labels(values[~missing])
-        codes = np.full(len(values), -1, np.int32)
-        codes[~missing] = present.codes
-        return Labels(codes, present.levels)
+    if missing is not None and missing.any():  # a value that is there stands in for those that are not
+        present = array_labels(
+            values[:0] if missing.all() else np.where(missing, values[missing.argmin()], values)
+        )
+        return replace(
+            present, codes=np.where(missing, np.int32(-1), present.codes if len(present.codes) else -1)
+        )
     if values.dtype.kind in "fm":
         return _float_labels(values)
     if values.dtype.kind == "M":
         return _date_labels(values)
+    if values.dtype.kind != "b" and (close := _close_labels(values)):
+        return close
     codes, keys = factorise(values)
     if values.dtype.kind == "b":
         return Labels(codes, objects([str(bool(key)) for key in keys]))
@@ -74,23 +79,36 @@ def array_labels(values: NDArray[Any], missing: Flags | None = None) -> Labels:
     return Labels(codes, keys)
 
 
+def _close_labels(values: NDArray[Any]) -> Labels | None:
+    """Integers that lie close together need no lookup: a code is a distance from the lowest."""
+    if not len(values):
+        return None
+    lowest, highest = int(values.min()), int(values.max())
+    step = 1 << max((highest - lowest).bit_length() - 8, 0)  # round ends, which most batches will share
+    lowest, end = lowest // step * step, (highest // step + 1) * step
+    if end - lowest > len(values) or end >= 2**63:
+        return None
+    # In 32 bits both sides wrap around alike.
+    codes = np.subtract(values, np.int64(lowest).astype(np.int32), dtype=np.int32, casting="unsafe")
+    return Labels(codes, np.arange(lowest, end), loose=True)
+
+
 def _float_labels(values: NDArray[Any]) -> Labels:
     with np.errstate(invalid="ignore"):
-        codes, bits = factorise(
-            (array_numbers(values) + 0.0).view(np.int64)
-        )  # adding zero turns -0.0 into 0.0
+        # Adding zero turns -0.0 into 0.0.
+        codes, bits = factorise((array_numbers(values) + 0.0).view(np.int64))
         levels = bits.view(np.float64)
         if array_field(values.dtype) is SINGLE:  # the level is 0.1, and not 0.10000000149
             shortest = levels.astype(values.dtype).astype(str).astype(np.float64)
             levels = np.where(levels == np.trunc(levels), levels, shortest)
-    return without(codes, levels, np.isnan(levels))
+    return Labels(codes, levels).only(~np.isnan(levels))
 
 
 def _date_labels(values: NDArray[Any]) -> Labels:
     values = _in_known_unit(values)
     codes, ticks = factorise(values.view(np.int64))
     moments = ticks.view(values.dtype)
-    return without(codes, np.datetime_as_string(moments, unit="auto").astype(object), np.isnat(moments))
+    return Labels(codes, np.datetime_as_string(moments, unit="auto").astype(object)).only(~np.isnat(moments))
 
 
 def _in_known_unit(values: NDArray[Any]) -> NDArray[Any]:

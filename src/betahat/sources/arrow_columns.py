@@ -10,27 +10,31 @@ import pyarrow as pa
 from betahat.core.arrays import Floats
 from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
-from betahat.sources.columns import Column, Unusable, declared_order
-from betahat.sources.labels import as_text, looked_up, objects, through
-from betahat.sources.objects import ObjectColumn
+from betahat.sources.columns import ArrayColumn, ArrowFloats, ArrowText, Column, Unusable, declared_order
+from betahat.sources.labels import as_text, looked_up
+from betahat.sources.objects import decimal_labels
 
 _TYPES = pa.types
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _FIELDS = [
     (lambda kind: kind in (pa.float32(), pa.float16()), SINGLE),
-    (lambda kind: _TYPES.is_float64(kind) or _TYPES.is_integer(kind), NUMBER),
-    (lambda kind: _TYPES.is_decimal(kind) or _TYPES.is_null(kind), NUMBER),
+    (lambda kind: _TYPES.is_integer(kind) or _TYPES.is_decimal(kind) or _TYPES.is_null(kind), NUMBER),
     (_TYPES.is_boolean, BOOLEAN),
     (lambda kind: _TYPES.is_date(kind) or _TYPES.is_timestamp(kind), DATE),
     (lambda kind: _TYPES.is_duration(kind) or _TYPES.is_time(kind), DURATION),
-    (lambda kind: kind in (*_STRINGS, pa.binary(), pa.large_binary(), pa.binary_view()), TEXT),
 ]
 
 
 def arrow_column(values: Any) -> Column:
     """An array, chunked or not, as a column."""
     chunked = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-    return _DictionaryColumn(chunked) if _TYPES.is_dictionary(chunked.type) else _PlainColumn(chunked)
+    if _TYPES.is_dictionary(chunked.type):
+        return _DictionaryColumn(chunked)
+    if _TYPES.is_float64(chunked.type):
+        plain = chunked.num_chunks == 1 and not chunked.null_count
+        return ArrayColumn(_unpacked(chunked.chunk(0))[0], NUMBER) if plain else ArrowFloats(chunked)
+    return ArrowText(chunked) if chunked.type in (*_STRINGS, *_BYTES) else _PlainColumn(chunked)
 
 
 class _PlainColumn(Column):
@@ -41,8 +45,6 @@ class _PlainColumn(Column):
         self.field, self._values = field, values
 
     def numbers(self, start: int, stop: int) -> Floats:
-        if self.field is TEXT:
-            return super().numbers(start, stop)
         piece = _piece(self._values, start, stop)
         if _TYPES.is_decimal(piece.type):
             piece = piece.cast(pa.string()).cast(pa.float64())  # the direct cast rounds twice
@@ -56,30 +58,24 @@ class _PlainColumn(Column):
 
     def labels(self, start: int, stop: int) -> Labels:
         piece = _piece(self._values, start, stop)
-        if self.field is not TEXT and not _TYPES.is_decimal(piece.type):
-            return array_labels(*_unpacked(piece))
-        encoded = (
-            piece.cast(pa.large_string()) if piece.type == pa.string_view() else piece
-        ).dictionary_encode()
-        codes, values = _indices(encoded), objects(encoded.dictionary.to_pylist())
-        if piece.type in _STRINGS:
-            return Labels(codes, values)
-        return through(codes, ObjectColumn(values).labels(0, len(values)))
+        if _TYPES.is_decimal(piece.type):
+            return decimal_labels(pa.chunked_array([piece.cast(pa.string())]))
+        return array_labels(*_unpacked(piece))
 
 
 class _DictionaryColumn(Column):
     """A dictionary declares an order only if it says so. Numbers and dates otherwise keep their own."""
 
-    categorical = True
+    categorical = immutable = True
 
     def __init__(self, values: Any) -> None:
         self._values = values
         self.field = TEXT
-        inner = _PlainColumn(
+        inner = arrow_column(
             pa.chunked_array([part.dictionary for part in values.chunks], values.type.value_type)
         )
         if values.type.ordered or inner.field.kind == "number":
-            entries = inner.labels(0, sum(len(part.dictionary) for part in values.chunks))
+            entries = inner.labels(0, sum(len(part.dictionary) for part in values.chunks)).tight()
             if not values.type.ordered:
                 entries = Labels(np.argsort(entries.levels).astype(np.int32), entries.levels)
             self.field = Field("text", order=declared_order(as_text(entries)))
@@ -93,8 +89,8 @@ class _DictionaryColumn(Column):
             for indices, offset in zip(map(_indices, parts), offsets[:-1], strict=True)
         ]
         entries = pa.chunked_array([part.dictionary for part in parts], self._values.type.value_type)
-        dictionary = _PlainColumn(entries).labels(0, len(entries))
-        found = looked_up(np.concatenate(shifted), dictionary)
+        dictionary = arrow_column(entries).labels(0, len(entries))
+        found = looked_up(np.concatenate(shifted), dictionary).tight()  # other rows have other dictionaries
         return found if entries.type in _STRINGS else as_text(found)
 
 

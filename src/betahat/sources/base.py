@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from betahat.core.arrays import Codes, Floats
+from betahat.core.arrays import Codes, Flags, Floats
+from betahat.core.arrow import Stored
+from betahat.core.codes import occurring, renumbered
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 Flavour: TypeAlias = Literal["pandas", "polars"]
@@ -32,10 +34,21 @@ class Labels:
     `levels` holds just the distinct values of this batch, in any order that the batch alone decides:
     int64 or float64 for numbers (Python `int` objects for whole numbers past 64 bits), and otherwise
     `str` objects ("True", "2025-03-04").
+
+    `loose` levels may include some that no row has, which saves looking: they are a range of integers, or
+    a list that is the same for every batch. They are never more than the rows.
     """
 
     codes: Codes
     levels: NDArray[Any]
+    loose: bool = False
+
+    def only(self, chosen: Flags) -> Labels:
+        """With the other levels as missing values."""
+        return Labels(renumbered(self.codes, chosen), self.levels if chosen.all() else self.levels[chosen])
+
+    def tight(self) -> Labels:
+        return self.only(occurring(self.codes, len(self.levels))) if self.loose else self
 
 
 class Batch(ABC):
@@ -53,6 +66,10 @@ class Batch(ABC):
     @abstractmethod
     def labels(self, name: str) -> Labels:
         """The column as categories."""
+
+    def stored(self, name: str) -> Stored:
+        """The same numbers for a kernel, which can read some where they lie."""
+        return self.numbers(name)
 
     def remainder(self, name: str) -> Floats | None:
         """What `numbers` rounded away from times or integers, or None where that is nothing."""
@@ -94,6 +111,10 @@ class Source(ABC):
         A few new rows may look so where the rows of a fit did not. `verbatim` labels also keep their
         spaces and words such as NA. A source that declares its types has nothing to change.
         """
+
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        """The same rows, ready for passes that group them by these columns, which may have many levels."""
+        return self
 
     def notes(self, name: str) -> list[str]:
         """Sentences on how a column's cells were understood. They are complete once it has been read."""

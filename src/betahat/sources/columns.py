@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Flags, Floats
-from betahat.sources.arrays import TEXT, array_labels, array_numbers
+from betahat.core.arrow import Stored, Stretch
+from betahat.sources.arrays import NUMBER, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
-from betahat.sources.labels import as_text, looked_up, merged, through
+from betahat.sources.labels import as_text, looked_up, merged, texts, through
 
 
 class Unusable(Exception):
@@ -23,6 +24,7 @@ class Column(ABC):
 
     field: Field
     categorical = False  # declared to be categories, so its labels may look like numbers
+    immutable = False
 
     @abstractmethod
     def labels(self, start: int, stop: int) -> Labels:
@@ -30,9 +32,13 @@ class Column(ABC):
 
     def numbers(self, start: int, stop: int) -> Floats:
         """These rows as float64. Text has none to give, unless all of it is missing."""
-        if len(self.labels(start, stop).levels):
+        if len(self.labels(start, stop).tight().levels):
             raise Unusable("text")
         return np.full(stop - start, np.nan)
+
+    def stored(self, start: int, stop: int) -> Stored:
+        """The same numbers for a kernel."""
+        return self.numbers(start, stop)
 
     def native(self, start: int, stop: int) -> NDArray[Any] | None:
         """These rows in NumPy's type for them, with anything where they are missing."""
@@ -57,6 +63,36 @@ class ArrayColumn(Column):
         return self._values[start:stop]
 
 
+class ArrowFloats(Column):
+    """Float64 in Arrow's memory."""
+
+    field = NUMBER
+
+    def __init__(self, values: Any) -> None:
+        self._rows = Stretch.of(values)
+
+    def stored(self, start: int, stop: int) -> Stretch:
+        return self._rows.cut(start, stop)
+
+    def numbers(self, start: int, stop: int) -> Floats:
+        return self.stored(start, stop).numbers()
+
+    def labels(self, start: int, stop: int) -> Labels:
+        return array_labels(self.numbers(start, stop))
+
+
+class ArrowText(Column):
+    """Text or bytes in Arrow's memory."""
+
+    field, immutable = TEXT, True
+
+    def __init__(self, values: Any) -> None:
+        self._rows = Stretch.of(values)
+
+    def labels(self, start: int, stop: int) -> Labels:
+        return texts(self._rows.cut(start, stop))
+
+
 class StringColumn(Column):
     """An array of one of NumPy's own string types."""
 
@@ -76,13 +112,20 @@ class StringColumn(Column):
 
 
 class CodedColumn(Column):
-    """Indices into categories whose order is declared."""
+    """Indices into a list of text."""
 
     categorical = True
 
-    def __init__(self, indices: NDArray[Any], categories: Labels) -> None:
-        self._indices, self._categories = indices, as_text(categories)
-        self.field = Field("text", order=declared_order(self._categories))
+    def __init__(self, indices: NDArray[Any], categories: Labels, field: Field) -> None:
+        self._indices, self._categories, self.field = indices, categories, field
+
+    @classmethod
+    def holding(cls, column: Column, size: int) -> CodedColumn:
+        """Text that is numbered once for all its batches and passes."""
+        whole = column.labels(0, size)
+        return cls(
+            whole.codes, Labels(np.arange(len(whole.levels), dtype=np.int32), whole.levels), column.field
+        )
 
     def labels(self, start: int, stop: int) -> Labels:
         return looked_up(self._indices[start:stop], self._categories)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.core.arrays import Codes, Flags, Indices
-from betahat.core.codes import factorise
+from betahat.core.arrays import Codes, Indices
+from betahat.core.arrow import Stretch
+from betahat.core.codes import factorise, recode
 from betahat.sources.base import Labels
 
 
@@ -25,19 +27,24 @@ def representatives(codes: Codes, count: int) -> Indices:
     return rows
 
 
+def by_identity(cells: NDArray[np.object_]) -> tuple[Codes, NDArray[np.object_]]:
+    """Codes, and each one's object. Rows tend to share a few, so this leaves little for Python to compare."""
+    codes, addresses = factorise(np.frombuffer(cells.tobytes(), np.intp))
+    return codes, cells[representatives(codes, len(addresses))]
+
+
 def through(codes: NDArray[Any], inner: Labels) -> Labels:
     """Labels for rows that point at the rows of `inner`. A code of -1 stays missing."""
-    if np.array_equal(inner.codes, np.arange(len(inner.codes))):
-        return Labels(codes.astype(np.int32, copy=False), inner.levels)
-    return Labels(np.append(inner.codes, np.int32(-1)).take(codes), inner.levels)
+    codes = np.ascontiguousarray(codes, np.int32)
+    same = np.array_equal(inner.codes, np.arange(len(inner.codes)))
+    return replace(inner, codes=codes if same else recode(codes, inner.codes))
 
 
-def without(codes: Codes, levels: NDArray[Any], missing: Flags) -> Labels:
-    """Labels in which the flagged levels are missing values."""
-    if not missing.any():
-        return Labels(codes, levels)
-    kept = np.where(missing, -1, np.cumsum(~missing) - 1).astype(np.int32)
-    return through(codes, Labels(kept, levels[~missing]))
+def texts(rows: Stretch) -> Labels:
+    """Labels for text or bytes in Arrow's memory."""
+    codes, levels = rows.numbered()
+    found = Labels(codes, objects(levels))
+    return as_text(found) if levels and isinstance(levels[0], bytes) else found
 
 
 def merged(values: Sequence[Any]) -> Labels:
@@ -50,17 +57,16 @@ def merged(values: Sequence[Any]) -> Labels:
 
 
 def looked_up(indices: NDArray[Any], dictionary: Labels) -> Labels:
-    """Labels for indices into a dictionary (-1 where missing), with just the levels that they use."""
-    codes, used = factorise(indices)
-    entries = np.full(len(used), -1)
-    entries[used >= 0] = dictionary.codes[used[used >= 0]]
-    inner, distinct = factorise(entries)
-    found = without(inner, distinct, distinct < 0)
-    return through(codes, Labels(found.codes, dictionary.levels[found.levels]))
+    """Labels for indices into a dictionary, which are -1 where missing."""
+    if len(dictionary.levels) <= len(indices):
+        return replace(through(indices, dictionary), loose=True)
+    codes, entries = factorise(recode(np.ascontiguousarray(indices, np.int32), dictionary.codes))
+    return Labels(codes, dictionary.levels[entries]).only(entries >= 0)
 
 
 def as_text(labels: Labels) -> Labels:
     """The same labels with every level spelled out."""
+    labels = labels.tight()
     return through(labels.codes, merged([spell(level) for level in labels.levels.tolist()]))
 
 

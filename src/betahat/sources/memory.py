@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from typing import Any, TypeVar
 
 from betahat.core.arrays import Floats
+from betahat.core.arrow import Stored
+from betahat.core.threads import ordered_map
 from betahat.errors import DataError, suggest
 from betahat.sources.arrays import array_remainder
 from betahat.sources.base import Batch, Field, Flavour, Labels, Part, Source
-from betahat.sources.columns import Column, Unusable
+from betahat.sources.columns import CodedColumn, Column, Unusable
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
+
+Result = TypeVar("Result")
 
 _GLANCES, _GLANCE_ROWS = 8, 128
 SURVEY_ROWS = 262_144
@@ -54,20 +59,23 @@ class ColumnBatch(Batch):
     def __init__(self, columns: Mapping[str, Column], offset: int, start: int, size: int) -> None:
         self._columns, self._offset, self.start, self.size = columns, offset, start, size
 
-    def numbers(self, name: str) -> Floats:
+    def _read(self, name: str, convert: Callable[[int, int], Result]) -> Result:
         try:
-            return self._columns[name].numbers(self._offset, self._offset + self.size)
+            return convert(self._offset, self._offset + self.size)
         except Unusable as cause:
             raise unusable(name, cause) from None
+
+    def numbers(self, name: str) -> Floats:
+        return self._read(name, self._columns[name].numbers)
+
+    def stored(self, name: str) -> Stored:
+        return self._read(name, self._columns[name].stored)
 
     def labels(self, name: str) -> Labels:
-        try:
-            return self._columns[name].labels(self._offset, self._offset + self.size)
-        except Unusable as cause:
-            raise unusable(name, cause) from None
+        return self._read(name, self._columns[name].labels)
 
     def remainder(self, name: str) -> Floats | None:
-        values = self._columns[name].native(self._offset, self._offset + self.size)
+        values = self._read(name, self._columns[name].native)
         return None if values is None else array_remainder(values)
 
 
@@ -77,7 +85,7 @@ class HeldBatch(Batch):
     def __init__(self, batch: Batch, numbers: Collection[str], labels: Collection[str]) -> None:
         self.start, self.size = batch.start, batch.size
         self._numbers = {name: batch.numbers(name) for name in numbers}
-        self._labels = {name: batch.labels(name) for name in labels}
+        self._labels = {name: batch.labels(name).tight() for name in labels}
         self._remainders = {name: batch.remainder(name) for name in numbers}
 
     def remainder(self, name: str) -> Floats | None:
@@ -128,6 +136,14 @@ class MemorySource(Source):
                 refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
             self._accepted.add(name)
         return column.field
+
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        """A column that could change is still read on every pass, so that a change is noticed."""
+        fixed = [name for name in names if self.column(name).immutable]
+        held = ordered_map(lambda name: CodedColumn.holding(self.column(name), self.size), fixed)
+        source = copy(self)
+        source._columns = self._columns | dict(zip(fixed, held, strict=True))
+        return source
 
     def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[Part]:
         """These rows are only here, so their columns have to be sent."""

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Flags, Floats
-from betahat.core.codes import factorise
+from betahat.core.arrow import Stretch
 from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
 from betahat.sources.columns import Column, Unusable
-from betahat.sources.labels import merged, objects, representatives, spell, through
+from betahat.sources.labels import by_identity, merged, objects, spell, through
 
 # By name, so that pandas need not be imported.
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
@@ -55,10 +55,8 @@ class ObjectColumn(Column):
         return _times(self._values[start:stop], DATE) if self.field is DATE else None
 
     def labels(self, start: int, stop: int) -> Labels:
-        cells = self._values[start:stop].copy()
-        # Rows tend to share a few objects, so telling them apart by address leaves little for Python to do.
-        codes, addresses = factorise(np.frombuffer(cells.tobytes(), np.intp))
-        return through(codes, self._distinct_labels(cells[representatives(codes, len(addresses))]))
+        codes, cells = by_identity(self._values[start:stop].copy())
+        return through(codes, self._distinct_labels(cells))
 
     def _distinct_labels(self, cells: NDArray[np.object_]) -> Labels:
         if self.field is TEXT:
@@ -70,6 +68,12 @@ class ObjectColumn(Column):
             return _exact_labels(np.where(missing, np.array(None), cells))
         plain = np.where(missing, 0, cells).astype(np.bool_ if self.field is BOOLEAN else np.float32)
         return array_labels(plain, missing)
+
+
+def decimal_labels(written: Any) -> Labels:
+    """For numbers too long for float64, from an Arrow column of their text."""
+    codes, levels = Stretch.of(written).numbered()
+    return through(codes, _exact_labels(objects([Decimal(str(level)) for level in levels])))
 
 
 def _common_field(values: NDArray[np.object_]) -> Field:

@@ -10,7 +10,8 @@ import pandas as pd
 from betahat.core.arrays import Floats
 from betahat.sources.arrays import DATE, DURATION, TEXT, array_field, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
-from betahat.sources.columns import ArrayColumn, CodedColumn, Column, Unusable
+from betahat.sources.columns import ArrayColumn, CodedColumn, Column, Unusable, declared_order
+from betahat.sources.labels import as_text
 from betahat.sources.objects import ObjectColumn
 
 
@@ -18,7 +19,8 @@ def pandas_column(array: Any) -> Column:
     """The array as a column."""
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return CodedColumn(array.codes, _category_labels(dtype.categories))
+        categories = as_text(_category_labels(dtype.categories))
+        return CodedColumn(array.codes, categories, Field("text", order=declared_order(categories)))
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         from betahat.sources.arrow_columns import arrow_column
 
@@ -59,6 +61,5 @@ class _NullableColumn(Column):
         piece = self._array[start:stop]
         missing = np.asarray(piece.isna())
         plain = np.dtype(piece.dtype.type)
-        return piece.to_numpy(plain, na_value=plain.type(0)) if missing.any() else piece.to_numpy(
-            plain
-        ), missing
+        values = piece.to_numpy(plain, na_value=plain.type(0)) if missing.any() else piece.to_numpy(plain)
+        return values, missing

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Floats
-from betahat.core.codes import factorise
 from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
-from betahat.sources.columns import ArrayColumn, Column, Unusable
-from betahat.sources.labels import as_text, merged, objects, representatives, through, without
-from betahat.sources.objects import ObjectColumn
+from betahat.sources.columns import ArrayColumn, ArrowFloats, ArrowText, Column, Unusable
+from betahat.sources.labels import objects
+from betahat.sources.objects import ObjectColumn, decimal_labels
 
-_FEW_ROWS = 2000  # below this, Python's dict beats the fixed cost of polars' operations
 _FIELDS: dict[Any, Field] = {
     pl.Float64: NUMBER,
     pl.Float32: SINGLE,
@@ -48,8 +45,11 @@ def polars_field(dtype: pl.DataType) -> Field:
 def polars_column(series: pl.Series) -> Column:
     """The series as a column."""
     dtype = series.dtype
-    if isinstance(dtype, pl.Float64) and series.n_chunks() == 1 and not series.has_nulls():
-        return ArrayColumn(series.to_numpy(), NUMBER)
+    if isinstance(dtype, pl.Float64):
+        plain = series.n_chunks() == 1 and not series.has_nulls()
+        return ArrayColumn(series.to_numpy(), NUMBER) if plain else ArrowFloats(series)
+    if isinstance(dtype, pl.String | pl.Binary):
+        return ArrowText(series)
     if isinstance(dtype, pl.Object):
         return ObjectColumn(objects(series.to_list()))
     return _SeriesColumn(series)
@@ -59,7 +59,7 @@ class _SeriesColumn(Column):
     def __init__(self, series: pl.Series) -> None:
         self._series = series.clone()
         self.field = polars_field(series.dtype)
-        self.categorical = isinstance(series.dtype, pl.Categorical | pl.Enum)
+        self.categorical = self.immutable = isinstance(series.dtype, pl.Categorical | pl.Enum)
 
     def numbers(self, start: int, stop: int) -> Floats:
         if self.field.kind == "text":
@@ -85,15 +85,11 @@ class _SeriesColumn(Column):
         dtype = piece.dtype
         if self.categorical:
             physical = piece.to_physical()
-            found = _integer_labels(physical)
+            found = _integer_labels(physical).tight()
             names = pl.Series(found.levels).cast(physical.dtype).cat.to(dtype).cast(pl.String)
             return Labels(found.codes, objects(names.to_list()))
-        if self.field is TEXT:
-            found = merged(piece.to_list()) if len(piece) < _FEW_ROWS else _named(*_distinct(piece))
-            return as_text(found) if isinstance(dtype, pl.Binary) else found
         if isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
-            codes, values = _distinct(piece)
-            return through(codes, ObjectColumn(objects(values.to_list())).labels(0, len(values)))
+            return decimal_labels(piece.cast(pl.String))
         if isinstance(dtype, pl.Time | pl.Null):
             return array_labels(self.numbers(start, stop))
         if dtype.is_integer() or self.field is BOOLEAN:
@@ -105,17 +101,3 @@ def _integer_labels(piece: pl.Series) -> Labels:
     if not piece.has_nulls():
         return array_labels(piece.to_numpy())
     return array_labels(piece.fill_null(strategy="zero").to_numpy(), piece.is_null().to_numpy())
-
-
-def _distinct(piece: pl.Series) -> tuple[Any, pl.Series]:
-    """Codes and distinct values. Numbering hashes and checking the result beats polars' own grouping."""
-    for seed in count():
-        codes, hashes = factorise(piece.hash(seed).to_numpy().view(np.int64))
-        values = piece.gather(representatives(codes, len(hashes)))
-        if values.gather(codes.view(np.uint32)).equals(piece):
-            break
-    return codes, values
-
-
-def _named(codes: Any, names: pl.Series) -> Labels:
-    return without(codes, objects(names.to_list()), names.is_null().to_numpy())

@@ -1,0 +1,45 @@
+"""Columns in Arrow's memory, which the kernels read in place, whatever their chunks and gaps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from betahat.core import _kernels
+from betahat.core.arrays import Codes, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Rows of a column of float64, text or bytes."""
+
+    chunks: _kernels.Chunks
+    start: int
+    stop: int
+
+    @classmethod
+    def of(cls, column: Any) -> Stretch:
+        """All of a polars series or a PyArrow chunked array."""
+        return cls(_kernels.Chunks(column.__arrow_c_stream__()), 0, len(column))
+
+    def cut(self, start: int, stop: int) -> Stretch:
+        return replace(self, start=self.start + start, stop=self.start + stop)
+
+    def __getitem__(self, rows: slice | Indices) -> Stored:
+        return self.cut(rows.start, rows.stop) if isinstance(rows, slice) else self.numbers()[rows]
+
+    def numbers(self) -> Floats:
+        """A copy, with NaN where a value is missing."""
+        values = np.empty(self.stop - self.start)
+        self.chunks.copy(self.start, values)
+        return values
+
+    def numbered(self) -> tuple[Codes, list[str] | list[bytes]]:
+        """A code for each row, in order of appearance or -1 where missing; and the text of each code."""
+        codes = np.empty(self.stop - self.start, np.int32)
+        return codes, self.chunks.number(self.start, codes)
+
+
+Stored: TypeAlias = Floats | Stretch  # a column of numbers, as a kernel can read it
