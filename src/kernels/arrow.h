@@ -120,6 +120,7 @@ class Chunks {
     explicit viewed(const ArrowArray& array) : buffers(array.buffers) {}
     std::string_view operator()(Size r) const {
       const char* view = static_cast<const char*>(buffers[1]) + 16 * r;
+      __builtin_prefetch(view + 1024);
       std::int32_t fields[4];
       std::memcpy(fields, view, 16);
       return {fields[0] <= 12 ? view + 4 : static_cast<const char*>(buffers[2 + fields[2]]) + fields[3], std::size_t(fields[0])};

@@ -10,13 +10,18 @@ namespace betahat {
 inline void mark_used(Factor factor, Size rows, const bool* keep, bool* used) {
   const Size step = std::max(factor.cells, Size(1024));
   for (Size start = 0, known = 0; start < rows && known < factor.cells; start += step) {
-    bool unused;
-    for (Size r = start, end = std::min(start + step, rows); r < end; r++) {
-      const std::uint64_t code = factor.codes[r];
-      *((code < std::uint64_t(factor.cells)) & (!keep || keep[r]) ? used + code : &unused) = true;
-    }
+    for (Size r = start, end = std::min(start + step, rows); r < end; r++)
+      if (std::uint64_t code = factor.codes[r]; code < std::uint64_t(factor.cells)) {
+        if (keep) used[code] |= keep[r];
+        else used[code] = true;
+      }
     known = std::find(used + known, used + factor.cells, false) - used;
   }
+}
+
+// `table` has a new code for each old one.
+inline void recode(const std::int32_t* codes, Size rows, Factor table, std::int32_t* out) {
+  for (Size r = 0; r < rows; r++) out[r] = std::uint64_t(codes[r]) < std::uint64_t(table.cells) ? table.codes[codes[r]] : -1;
 }
 
 // A matrix in any layout.

@@ -66,11 +66,14 @@ void copy_out(const Tile& tile, const double* from, double* to) {
 INLINE void add_scores(const Tile& tile, const Table sums, Size start, const double* factor, const double* const* q) {
   double* cell[CHUNK];
   tile.locate(sums, start, cell);
-  for (Size j = 0; j < sums.width; j += PANEL)
-    for (Size r = 0; r < CHUNK; r += PANEL) {
+  for (Size r = 0; r < CHUNK; r += PANEL) {
+    double *to[PANEL], by[PANEL];
+    UNROLLED for (int l = 0; l < PANEL; l++) to[l] = cell[r + l], by[l] = factor[r + l];
+    for (Size j = 0; j < sums.width; j += PANEL) {
       Square values(q + j, r);
-      UNROLLED for (int l = 0; l < PANEL; l++) store(cell[r + l] + j, at<Panel>(cell[r + l] + j) + values[l] * factor[r + l]);
+      UNROLLED for (int l = 0; l < PANEL; l++) store(to[l] + j, at<Panel>(to[l] + j) + values[l] * by[l]);
     }
+  }
 }
 
 template <bool Exact>
@@ -83,8 +86,6 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
   const Terms terms(coefficients, rows);
   while (tile.next()) {
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {
-      for (Size i = 0; i < rows.n_inputs; i++)
-        UNROLLED for (Size line = 0; line < 8 * CHUNK; line += 64) __builtin_prefetch(tile.upcoming[i] + 8 * start + line, 0, 2);
       Vec sum[VECTORS] = {};
       for (Size j = 0; j < coefficients.rows; j++) {
         if (j >= stored && sinks.n_scores && terms.plain[j] >= 0) {

@@ -25,24 +25,35 @@ std::vector<Factor> factors(const std::vector<Coded>& effects) {
   return found;
 }
 
-// The text or bytes of each code.
-nb::list number_texts(const Chunks& chunks, Size first, const Array<std::int32_t>& codes) {
-  const Size last = first + codes.size();
-  require((chunks.holds_text() || chunks.holds_bytes()) && 0 <= first && last <= chunks.size());
+// The distinct texts in some rows of a column, which must outlive it.
+struct Texts {
   Numbering<TextKey> numbering;
-  {
-    nb::gil_scoped_release unlocked;
+  bool bytes;
+
+  Texts(const Chunks& chunks, Size first, const Array<std::int32_t>& codes) : bytes(chunks.holds_bytes()) {
+    const Size last = first + codes.size();
+    require((chunks.holds_text() || bytes) && 0 <= first && last <= chunks.size());
     chunks.each_text(first, last, [&](Size row, Size count, auto text_at) { numbering.number(count, text_at, codes.data() + row); });
   }
-  nb::list texts;
-  auto make = chunks.holds_text() ? PyUnicode_FromStringAndSize : PyBytes_FromStringAndSize;
-  for (const TextKey& key : numbering.distinct) {
-    PyObject* text = make(key.text.data(), key.text.size());
-    if (!text) throw nb::python_error();
-    texts.append(nb::steal(text));
+
+  // Takes in another's texts, and turns its codes into ours.
+  void add(const Texts& other, const Array<std::int32_t>& codes) {
+    const auto& keys = other.numbering.distinct;
+    std::vector<std::int32_t> ours(keys.size());
+    numbering.number(keys.size(), [&](Size code) { return keys[code]; }, ours.data());
+    recode(codes.data(), codes.size(), {ours.data(), Size(ours.size())}, codes.data());
   }
-  return texts;
-}
+
+  nb::list distinct() const {
+    nb::list texts;
+    for (const TextKey& key : numbering.distinct) {
+      PyObject* text = (bytes ? PyBytes_FromStringAndSize : PyUnicode_FromStringAndSize)(key.text.data(), key.text.size());
+      if (!text) throw nb::python_error();
+      texts.append(nb::steal(text));
+    }
+    return texts;
+  }
+};
 
 void bind_chunks(nb::module_& module) {
   nb::class_<Chunks>(module, "Chunks")
@@ -54,8 +65,11 @@ void bind_chunks(nb::module_& module) {
       })
       .def("copy", [](const Chunks& chunks, Size first, const Array<double>& out) {
         copy_rows(float_runs(chunks, first, out.size()).data(), 0, out.size(), out.data());
-      }, Unlocked())
-      .def("number", number_texts);
+      }, Unlocked());
+  nb::class_<Texts>(module, "Texts")
+      .def(nb::init<const Chunks&, Size, const Array<std::int32_t>&>(), nb::keep_alive<1, 2>(), Unlocked())
+      .def("add", &Texts::add, Unlocked())
+      .def("distinct", &Texts::distinct);
 }
 
 void bind_codes(nb::module_& module) {
@@ -72,11 +86,7 @@ void bind_codes(nb::module_& module) {
     mark_used({codes.data(), Size(used.size())}, codes.size(), unless_empty(keep, codes.size()), used.data());
   }, Unlocked());
   module.def("recode", [](const Codes& codes, const Codes& table, const Array<std::int32_t>& out) {
-    std::int32_t* to = sized(out, codes.size());
-    for (Size r = 0, rows = codes.size(), size = table.size(); r < rows; r++) {
-      Size code = codes.data()[r];
-      to[r] = within(code, size) ? table.data()[code] : -1;
-    }
+    recode(codes.data(), codes.size(), {table.data(), Size(table.size())}, sized(out, codes.size()));
   }, Unlocked());
   module.def("sum_by", [](const Codes& codes, const Values& values, const Array<double, 2>& sums) {
     require(values.shape(1) == sums.shape(1));
@@ -105,10 +115,10 @@ void bind_groups(nb::module_& module) {
                                unless_empty(weight_room, weights.size()));
       }, Unlocked())
       .def("merge_alike", &Arrangement::merge_alike, Unlocked())
-      .def("sweep", [](const Arrangement& cells, Size first, Size last, const Array<const double, 2>& x, Out own, Out out) {
-        Size groups = cells.starts.size() - 1, size = cells.levels * PANEL;
-        require(0 <= first && last <= groups);  // an empty array stands for zeros, or is not wanted
-        active->sweep_effects(cells.view(), first, last, unless_empty(x, size), unless_empty(own, groups * PANEL), unless_empty(out, size));
+      .def("sweep", [](const Arrangement& cells, Size first, Size last, Out table, Out own, bool wanted) {
+        Size groups = cells.starts.size() - 1;
+        require(0 <= first && last <= groups);
+        active->sweep_effects(cells.view(), first, last, sized(table, 2 * PANEL * cells.levels), unless_empty(own, groups * PANEL), wanted);
       }, Unlocked());
   nb::class_<Elimination>(module, "Elimination")
       .def("__init__", [](Elimination* self, const Arrangement& cells, Size effect) {

@@ -140,7 +140,7 @@ struct Kernels {
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
-  void (*sweep_effects)(Cells, Size first, Size last, const double* x, double* own, double* out);
+  void (*sweep_effects)(Cells, Size first, Size last, double* table, double* own, bool wanted);
   void (*solve_runs)(const Rows&, const Entries&, const Regressions&, const Size* starts, Size runs, Matrix out, Census&);
   void (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);
 };

@@ -31,6 +31,7 @@ class Summariser {
       for (Size c = 0; c < rows.n_products; c++) weigh(c, weight_scale);
     calls = 0;
     add_dense();
+    tile.fetched = calls;
     if (rows.n_slots) add_slots();
   }
 

@@ -6,14 +6,15 @@ namespace betahat {
 namespace {
 
 // For groups [first, last): own = (totals - the weighted sum of the other effects x) / the group's weight,
-// and out += the weighted sums of all the effects, by the others' levels. On entry, `own` holds the totals.
-// A null `own` or `x` stands for zeros, and a null `out` is not wanted.
+// and, if `wanted`, out += the weighted sums of all the effects, by the others' levels. On entry, `own` holds the totals.
+// Each level has x and then out in one cache line of `table`. A null `own` stands for zeros.
 template <bool Single, bool Weighted>
-void sweep_groups(const Cells cells, Size first, Size last, const double* x, double* own, double* out) {
+void sweep_groups(const Cells cells, Size first, Size last, double* table, double* own, bool wanted) {
   const Size n = Single ? 1 : cells.n_others;
+  auto line = [=](Size c, Size e) { return table + 2 * PANEL * Size(cells.others[c * n + e]); };
   auto effects_at = [=](Size c) __attribute__((always_inline)) {
-    Panel sum = at<Panel>(x + PANEL * cells.others[c * n]);
-    for (Size e = 1; e < n; e++) sum += at<Panel>(x + PANEL * cells.others[c * n + e]);
+    Panel sum = at<Panel>(line(c, 0));
+    for (Size e = 1; e < n; e++) sum += at<Panel>(line(c, e));
     return sum;
   };
   for (Size g = first; g < last; g++) {
@@ -22,28 +23,30 @@ void sweep_groups(const Cells cells, Size first, Size last, const double* x, dou
     Panel sums[2] = {};                          // two, since each addition waits for the one before
     double weights[2] = {Weighted ? 0 : double(end - begin), 0};
     auto take = [&](Size c, int u) __attribute__((always_inline)) {
+      if (!u) __builtin_prefetch(cells.others + c * n + 512);
+      if (!u && Weighted) __builtin_prefetch(cells.weights + c + 256);
       if (Weighted) weights[u] += cells.weights[c];
-      if (x) sums[u] += Weighted ? effects_at(c) * cells.weights[c] : effects_at(c);
+      sums[u] += Weighted ? effects_at(c) * cells.weights[c] : effects_at(c);
     };
     for (Size c = begin; c + 1 < end; c += 2) take(c, 0), take(c + 1, 1);
     if ((end - begin) % 2) take(end - 1, 0);
     const Panel level = ((own ? at<Panel>(own + PANEL * g) : Panel{}) - (sums[0] + sums[1])) / (weights[0] + weights[1]);
     if (own) store(own + PANEL * g, level);
-    for (Size c = begin; out && c < end; c++) {
-      Panel sum = x ? effects_at(c) + level : level;
+    for (Size c = begin; wanted && c < end; c++) {
+      Panel sum = effects_at(c) + level;
       if (Weighted) sum *= cells.weights[c];
       for (Size e = 0; e < n; e++) {
-        double* to = out + PANEL * cells.others[c * n + e];
+        double* to = line(c, e) + PANEL;
         store(to, at<Panel>(to) + sum);
       }
     }
   }
 }
 
-void sweep_effects(Cells cells, Size first, Size last, const double* x, double* own, double* out) {
+void sweep_effects(Cells cells, Size first, Size last, double* table, double* own, bool wanted) {
   auto sweep = cells.n_others == 1 ? (cells.weights ? sweep_groups<true, true> : sweep_groups<true, false>)
                                    : (cells.weights ? sweep_groups<false, true> : sweep_groups<false, false>);
-  sweep(cells, first, last, x, own, out);
+  sweep(cells, first, last, table, own, wanted);
 }
 
 }  // namespace

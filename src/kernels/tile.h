@@ -39,7 +39,8 @@ class Tile {
   const Rows& rows;
   Size first = 0, count = 0, padded = 0, n_kept = 0;
   Buffer<Column> columns;                // one per product, zero in dropped rows
-  Buffer<const char*> upcoming;          // where each input goes on, for a prefetch beside the arithmetic
+  Buffer<const char*> upcoming;          // where each input goes on
+  Size fetched = 0;                      // so many of those the caller prefetches, beside its arithmetic
   alignas(64) std::int64_t alive[ROWS];  // a Mask of the kept rows
 
   // A NaN in `origin` asks for one to be chosen. `scale` may be null. No table has rows wider than `widest`.
@@ -126,7 +127,7 @@ class Tile {
 
   // Copies and measures a column. WATCHED adds it to the fingerprint; MASKED zeroes and ignores dropped rows.
   template <Sweep Kind>
-  Extent sweep(const void* source, double* to) {
+  INLINE Extent sweep(const void* source, double* to, const char* ahead = nullptr) {
     const char* from = static_cast<const char*>(source);
     Vec lowest[2] = {spread(INFINITY), spread(INFINITY)}, highest[2] = {-lowest[0], -lowest[0]}, squares[2] = {};
     Words hash = {};
@@ -135,6 +136,7 @@ class Tile {
       Vec x = at(from + 8 * r), or_nan = x;
       if (Kind == MASKED) or_nan = Vec(Mask(x) | ~at<Mask>(alive + r)), x = only(at<Mask>(alive + r), x);
       store(to + r, x);
+      if (ahead && !u) __builtin_prefetch(ahead + 8 * r, 0, 2);
       lowest[u] = lower(or_nan, lowest[u]), highest[u] = higher(or_nan, highest[u]), squares[u] = fused(x, x, squares[u]);
       // The shift brings the sign into the low bits, where changes cannot cancel in pairs.
       if (Kind == WATCHED) hash += (Words(x) ^ Words(x) >> 16) * at<Words>(KEYS.word + 2 * r);
@@ -165,7 +167,8 @@ class Tile {
       for (Size r = count; r < padded; r++) to[r] = to[0];
       from = reinterpret_cast<const char*>(to);
     }
-    extents[i] = i < rows.watched_inputs ? sweep<WATCHED>(from, to) : sweep<PLAIN>(from, to);
+    const char* ahead = i < fetched ? nullptr : upcoming[i];
+    extents[i] = i < rows.watched_inputs ? sweep<WATCHED>(from, to, ahead) : sweep<PLAIN>(from, to, ahead);
     if (i < rows.watched_inputs && extents[i].squares != extents[i].squares)
       drop_unless(i, [=](Size r) { return Mask(at(to + r) == at(to + r)); });
   }

@@ -9,6 +9,9 @@ import numpy as np
 
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats, Indices
+from betahat.core.threads import ordered_map, thread_count
+
+_PART_ROWS = 2**19  # at least so many texts to a thread. The split changes no code
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,12 @@ class Stretch:
     def numbered(self) -> tuple[Codes, list[str] | list[bytes]]:
         """A code for each row, in order of appearance or -1 where missing; and the text of each code."""
         codes = np.empty(self.stop - self.start, np.int32)
-        return codes, self.chunks.number(self.start, codes)
+        step = max(-(-len(codes) // thread_count()), _PART_ROWS)
+        parts = [(self.start + row, codes[row : row + step]) for row in range(0, len(codes) or 1, step)]
+        first, *others = ordered_map(lambda part: _kernels.Texts(self.chunks, *part), parts)
+        for other, (_, own) in zip(others, parts[1:], strict=True):
+            first.add(other, own)
+        return codes, first.distinct()
 
 
 Stored: TypeAlias = Floats | Stretch  # a column of numbers, as a kernel can read it

@@ -26,9 +26,9 @@ def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indi
     return codes, pairs // cells, pairs % cells
 
 
-def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
+def recode(codes: Codes, table: Codes) -> Codes:
     """`table[codes]`, in which a negative code stays -1."""
-    out = np.empty_like(codes) if out is None else out
+    out = np.empty_like(codes)
     _kernels.recode(codes, table, out)
     return out
 
@@ -36,7 +36,7 @@ def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
 def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
     """Which of the codes some row has, among the rows to `keep`."""
     used = np.zeros(count, bool)
-    _kernels.mark_used(codes, np.empty(0, bool) if keep is None else keep, used)
+    _kernels.mark_used(codes, np.empty(0, bool) if keep is None or keep.all() else keep, used)
     return used
 
 

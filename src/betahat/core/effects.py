@@ -7,9 +7,7 @@ approximate Cholesky factor.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -28,7 +26,7 @@ _EVEN = 1e6  # the largest weight over the smallest
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
 _PART_ROWS = 2**19  # to a thread at a time
-_NONE = np.empty((0, PANEL))  # to the sweep: zeros, or a result that is not wanted
+_NO_TOTALS = np.empty((0, PANEL))
 
 
 class NotConvergedError(Exception):
@@ -58,7 +56,8 @@ class Schur:
         self.groups = np.concatenate([own + int(base) for own, base in zip(groups, bases, strict=True)])
         group_totals = sum_by(self.groups, len(self.groups), self.totals)[self.groups]
         self.shares = self.totals / np.where(group_totals > 0, group_totals, 1)
-        parts = max(len(codes[0]) // max(_PART_ROWS, 16 * len(self.groups)), 1)
+        # A power of two, which shares out evenly among the usual numbers of cores.
+        parts = 1 << (len(codes[0]) // max(2 * _PART_ROWS, 32 * len(self.groups))).bit_length()
         self.spans = list(pairwise(np.linspace(0, self.sizes[0], parts + 1).astype(int).tolist()))
         # A link of very small weight would hide from the plain steps, and it magnifies rounding.
         used = self.room[1][: np.count_nonzero(codes[0] >= 0)] if len(weights) else np.ones(1)
@@ -68,7 +67,7 @@ class Schur:
     def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
         """Each effect's values for PANEL columns with these weighted sums by level, and their errors."""
         rest = np.concatenate(sums[1:])
-        x, error = self._iterate(rest - self._sweep(_NONE, sums[0].copy()), norms)
+        x, error = self._iterate(rest - self._sweep(np.zeros_like(rest), sums[0].copy()), norms)
         return self._completed(x, sums[0].copy()), error
 
     def null_vectors(self, generator: np.random.Generator) -> list[Floats]:
@@ -81,19 +80,17 @@ class Schur:
         return self._completed(v, np.zeros((self.sizes[0], PANEL)))
 
     def _completed(self, x: Floats, first: Floats) -> list[Floats]:
-        list(ordered_map(lambda span: self.cells.sweep(*span, x, first, _NONE), self.spans))
+        self._sweep(x, first, wanted=False)
         return [first, *np.split(x, np.cumsum(self.sizes[1:-1]))]
 
-    def _sweep(self, x: Floats, own: Floats = _NONE) -> Floats:
-        aligned = level_table(*x.shape)
-        aligned[:] = x
-
+    def _sweep(self, x: Floats, own: Floats = _NO_TOTALS, *, wanted: bool = True) -> Floats:
         def part(span: tuple[int, int]) -> Floats:
-            out = level_table(len(self.groups), PANEL)
-            self.cells.sweep(*span, aligned, own, out)
-            return out
+            table = level_table(len(x), 2 * PANEL)
+            table[:, :PANEL] = x
+            self.cells.sweep(*span, table, own, wanted)
+            return table[:, PANEL:]
 
-        return reduce(operator.iadd, ordered_map(part, self.spans))
+        return sum(ordered_map(part, self.spans), np.zeros_like(x))
 
     @cached_property
     def _factors(self) -> list[_kernels.Elimination]:

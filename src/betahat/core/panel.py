@@ -4,7 +4,8 @@ rank.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -54,14 +55,19 @@ class Panel:
         self.filled: list[Flags] = [total > 0 for total in self.totals]
         self.levels = [int(filled.sum()) for filled in self.filled]
         self.order = sorted(range(len(codes)), key=lambda e: -self.levels[e])
-        self.links = dict(
-            zip(pairs := list(combinations(self.order, 2)), ordered_map(self._link, pairs), strict=True)
-        )
+        pairs = list(combinations(self.order, 2))
+        self.links = dict(zip(pairs, ordered_map(self._link, pairs), strict=True))
         # An effect that is constant within the levels of a larger one adds nothing to it.
         nested = {f for (_, f), count in self._group_counts.items() if count == self.levels[f]}
         self.active = [e for e in self.order if e not in nested]
-        if len(self.active) > 1:  # one thread's work, which can go on beside the next passes
-            self._arranged = in_background(self._arrange)
+        codes, totals = [codes[e] for e in self.active], [totals[e] for e in self.active]
+        groups = [self.links[self.active[0], e][1] for e in self.active[1:]]
+        self._schur: Callable[[], Schur] = cache(partial(Schur, codes, totals, weights, groups))
+
+    def prepare(self) -> None:
+        """Start on one thread's work, which can go on beside a pass."""
+        if len(self.active) > 1:
+            self._schur = in_background(self._schur)
 
     def _link(self, pair: tuple[int, int]) -> tuple[Codes, Codes]:
         """The connected group of each level of two effects, numbered by a level of the second."""
@@ -75,11 +81,6 @@ class Panel:
         roots = {pair: labels == np.arange(len(labels)) for pair, (_, labels) in self.links.items()}
         return {pair: int((root & self.filled[pair[1]]).sum()) for pair, root in roots.items()}
 
-    def _arrange(self) -> Schur:
-        first, *others = active = self.active
-        groups = [self.links[first, e][1] for e in others]
-        return Schur([self.codes[e] for e in active], [self.totals[e] for e in active], self.weights, groups)
-
     def solve(self, values: Sequence[Floats], norms: Floats) -> Floats:
         """Turn `level_table`s of columns' sums into the active effects' values.
 
@@ -92,7 +93,7 @@ class Panel:
             values[0] /= np.where(totals > 0, totals, 1)[:, None]
             return errors[:width]
         for span in (slice(start, start + PANEL) for start in range(0, width, PANEL)):
-            found, errors[span] = self._arranged().solve([table[:, span] for table in values], norms[span])
+            found, errors[span] = self._schur().solve([table[:, span] for table in values], norms[span])
             for table, part in zip(values, found, strict=True):
                 table[:, span] = part
         return errors[:width]
@@ -114,11 +115,11 @@ class Panel:
         """
         if len(self.active) < 3:
             return 0, []
-        generator, size = np.random.default_rng(0), len(self._arranged().groups)
+        generator, size = np.random.default_rng(0), len(self._schur().groups)
         buckets = generator.permutation(size).astype(np.int32) % np.int32(4 * _MOST_HIDDEN)
         signs, sketches = generator.uniform(1, 2, (size, 1)) * generator.choice([-1, 1], (size, 1)), []
         while True:
-            vectors = self._arranged().null_vectors(generator)
+            vectors = self._schur().null_vectors(generator)
             sketches.append(sum_by(buckets, 4 * _MOST_HIDDEN, signs * np.concatenate(vectors[1:])))
             found = int(np.linalg.matrix_rank(np.hstack(sketches), tol=1e-5))
             if found < PANEL * len(sketches) or found >= _MOST_HIDDEN:

@@ -63,17 +63,19 @@ class Summary:
             return self
         if not self.gram[0, 0, 0]:
             return other.copy()
+        if self._same_frame(other.keys, other.origin, other.exponent):
+            Sparse.diagonal(np.ones(1)).times(other.gram.reshape(2, 1, -1), self.gram.reshape(2, 1, -1))
+            return self
         keys = (*self.keys, *(key for key in other.keys if key not in self.places))
         place = {key: j for j, key in enumerate(keys)}
-        theirs = np.array([place[key] for key in other.keys])
+        ours, theirs = np.arange(len(self.keys)), np.array([place[key] for key in other.keys])
         origin, exponent = self._common_frame(other, theirs, len(keys))
-        ours = np.arange(len(self.keys))
-        gram = self.gram if self._fits(ours, origin, exponent) else self._move(ours, origin, exponent, None)
-        if other._fits(theirs, origin, exponent):
-            Sparse.diagonal(np.ones(1)).times(other.gram.reshape(2, 1, -1), gram.reshape(2, 1, -1))
-        else:
-            other._move(theirs, origin, exponent, gram)
-        return Summary(keys, gram, origin, exponent)
+        gram = (
+            self.gram
+            if self._same_frame(keys, origin, exponent)
+            else self._move(ours, origin, exponent, None)
+        )
+        return Summary(keys, other._move(theirs, origin, exponent, gram), origin, exponent)
 
     def _common_frame(self, other: Summary, theirs: Indices, width: int) -> tuple[Floats, Indices]:
         """Our origins where theirs are near them, otherwise none; and the larger of the exponents."""
@@ -85,12 +87,8 @@ class Summary:
             np.maximum.at(exponent, places[filled], part.exponent[filled])
         return origin, np.where(exponent == -2 * _WIDEST, 0, exponent)
 
-    def _fits(self, places: Indices, origin: Floats, exponent: Indices) -> bool:
-        return (
-            np.array_equal(places, np.arange(len(origin)))
-            and np.array_equal(self.origin, origin)
-            and np.array_equal(self.exponent, exponent)
-        )
+    def _same_frame(self, keys: tuple[Hashable, ...], origin: Floats, exponent: Indices) -> bool:
+        return self.keys == keys and bool((self.origin == origin).all() and (self.exponent == exponent).all())
 
     def _move(self, places: Indices, origin: Floats, exponent: Indices, onto: Doubled | None) -> Doubled:
         """Re-base: z - new origin = (z - old origin) + (old - new) * constant."""

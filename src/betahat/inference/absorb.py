@@ -22,7 +22,7 @@ from betahat.core.effects import NotConvergedError
 from betahat.core.panel import Panel, drop_singletons, level_totals
 from betahat.core.solve import Problem, Solution, column_norms
 from betahat.core.summary import Summary
-from betahat.core.threads import ordered_map, product
+from betahat.core.threads import in_background, ordered_map, product
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, FormulaError
 from betahat.formula import label
@@ -36,32 +36,46 @@ from betahat.matrix.freeze import learns
 from betahat.matrix.groups import Keys, in_use, joined_codes
 from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece
-from betahat.matrix.recipe import Recipe, calls_in
+from betahat.matrix.recipe import calls_in
 from betahat.matrix.tally import reasons_for_dropping
 
 _EPSILON = 2.0**-52
 _CANCELLED = 1e-3  # a column that shrinks more than this is demeaned once more, to clean up the rounding
 
 
-class _Coded(NamedTuple):
-    """Rows with the levels of every effect."""
+class _Seen(NamedTuple):
+    """What the first pass keeps of a block."""
 
-    codes: list[Codes]  # once the blocks are joined, -1 where the row is dropped
-    keys: list[Keys]
+    levels: list[tuple[Codes, Keys]]  # of each effect
+    keep: Flags
     weights: Floats | None
     counts: Floats | None
     dropped: Counter[str]
-    keep: Flags
+
+
+class _Coded(NamedTuple):
+    """All the rows, with the levels of every effect."""
+
+    codes: list[Codes]  # -1 where the row is dropped
+    keys: list[Keys]
+    weights: list[Floats]  # by block, if there are any
+    counts: list[Floats]
+    dropped: Counter[str]
 
 
 def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     coded, guard = _code(rows.require_local("Absorbing fixed effects"))
-    panel, recipe = _panel(coded, rows.layout.recipe), rows.layout.recipe
-    lean = Layout(recipe.without_effects())
-    # A block's sums for every level should cost little beside its rows.
-    block_rows = max(rows.block_rows, 2 * max(map(len, panel.totals)))
-    rows = replace(rows, layout=lean, block_rows=block_rows, included=(panel.codes[0], len(panel.totals[0])))
+    recipe, counts = rows.layout.recipe, _without_singletons(coded)
+    linked = in_background(partial(_panel, coded, counts))
+    rows = replace(
+        rows,
+        layout=Layout(recipe.without_effects()),
+        # A block's sums for every level should cost little beside its rows.
+        block_rows=max(rows.block_rows, 2 * max(map(len, counts))),
+        included=(coded.codes[0], len(counts[0])),
+    )
     totals, rows = read(learn(rows))
+    (panel := linked()).prepare()
     design = checked_design(Layout(replace(recipe, frozen=rows.layout.recipe.frozen)), totals)
     raw_norms = column_norms(totals.summary, design.coding(totals.summary.keys))
     try:
@@ -115,41 +129,43 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     )
 
 
-def _panel(coded: _Coded, recipe: Recipe) -> Panel:
-    """Without its singletons."""
-    sizes = [len(keys[0]) for keys in coded.keys]
-    totals = level_totals(coded.codes, sizes, coded.counts)
-    if singletons := drop_singletons(coded.codes, totals):
+def _without_singletons(coded: _Coded) -> list[Floats]:
+    """Drops them from `coded`, and returns how many observations each level has left."""
+    counts = level_totals(coded.codes, [len(keys[0]) for keys in coded.keys], _joined(coded.counts))
+    if singletons := drop_singletons(coded.codes, counts):
         coded.dropped["singleton"] = singletons
-    if not totals[0].any():
+    if not counts[0].any():
         raise no_rows(coded.dropped)
-    return Panel(
-        coded.codes,
-        totals if recipe.weights is None else level_totals(coded.codes, sizes, coded.weights),
-        coded.weights,
-    )
+    return counts
 
 
-def _code_piece(effects: Sequence[Term], piece: Piece) -> list[_Coded]:
+def _panel(coded: _Coded, counts: list[Floats]) -> Panel:
+    weights = _joined(coded.weights)
+    totals = counts if weights is None else level_totals(coded.codes, list(map(len, counts)), weights)
+    return Panel(coded.codes, totals, weights)
+
+
+def _joined(blocks: list[Floats]) -> Floats | None:
+    return np.concatenate(blocks) if blocks else None
+
+
+def _code_piece(effects: Sequence[Term], piece: Piece) -> list[_Seen]:
     census = piece.block.survey()
-    if piece.weights is not None:
-        piece.check()
-    codes, keys = zip(*(piece.levels_of([v.expression for v in term]) for term in effects), strict=True)
+    if piece.weights is not None:  # the effects' graph is built on them before any summary can object
+        lowest, highest = census.ranges[piece.block.weight]
+        if piece.counts is not None or not 0 <= lowest <= highest < np.inf:
+            piece.check()
+    levels = [piece.levels_of([variable.expression for variable in term]) for term in effects]
     dropped = reasons_for_dropping(piece.recipe, census)
-    return [_Coded(list(codes), list(keys), piece.weights, piece.counts, dropped, census.keep)]
+    return [_Seen(levels, census.keep, piece.weights, piece.counts, dropped)]
 
 
 def _code(rows: Rows) -> tuple[_Coded, Rows]:
     """Number each effect's levels across all blocks. Also returns the pass that notices a change in them."""
     recipe = rows.layout.recipe
     effects = recipe.formula.effects
-    for call in (
-        call
-        for term in effects
-        for variable in term
-        for call in calls_in(variable.expression)
-        if learns(call)
-    ):
+    calls = (call for term in effects for variable in term for call in calls_in(variable.expression))
+    for call in filter(learns, calls):
         raise FormulaError(
             f"{label(call)} cannot be part of a fixed effect. Make that column in the data first."
         )
@@ -160,16 +176,14 @@ def _code(rows: Rows) -> tuple[_Coded, Rows]:
     keep = np.concatenate([part.keep for part in parts])
 
     def renumber(e: int) -> tuple[Codes, Keys]:
-        codes, keys = in_use(*joined_codes([(part.codes[e], part.keys[e]) for part in parts]))
+        codes, keys = in_use(*joined_codes([part.levels[e] for part in parts]))
         return codes if keep.all() else np.where(keep, codes, -1), keys
 
-    def joined(columns: Sequence[Floats | None]) -> Floats | None:
-        return None if columns[0] is None else np.concatenate([own for own in columns if own is not None])
-
-    codes, keys = map(list, zip(*ordered_map(renumber, range(len(parts[0].codes))), strict=True))
-    weights, counts = joined([part.weights for part in parts]), joined([part.counts for part in parts])
+    codes, keys = zip(*ordered_map(renumber, range(len(effects))), strict=True)
+    weights = [part.weights for part in parts if part.weights is not None]
+    counts = [part.counts for part in parts if part.counts is not None]
     dropped = sum((part.dropped for part in parts), Counter[str]())
-    return _Coded(codes, keys, weights, counts, dropped, keep), replace(rows, stamp=stamp)
+    return _Coded(list(codes), list(keys), weights, counts, dropped), replace(rows, stamp=stamp)
 
 
 def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tuple[Within, Summary, Floats]:

@@ -55,7 +55,8 @@ def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
 def in_use(codes: Codes, keys: Keys, keep: Flags | None = None) -> tuple[Codes, Keys]:
     """Without the groups that have no row, or none to `keep`."""
     used = occurring(codes, len(keys[0]), keep)
-    return (codes, keys) if used.all() else (renumbered(codes, used), tuple(levels[used] for levels in keys))
+    stand = keep is None and used[: np.count_nonzero(used)].all()  # only the last ones go
+    return codes if stand else renumbered(codes, used), tuple(levels[used] for levels in keys)
 
 
 def same_groups(first: Keys, second: Keys) -> bool:
@@ -86,23 +87,15 @@ def join_keys(parts: Sequence[Keys]) -> Keys:
 
 def joined_codes(parts: Sequence[tuple[Codes, Keys]]) -> tuple[Codes, Keys]:
     """Blocks of rows end to end, with their groups numbered alike."""
-    lists: list[Keys] = []
-    places: list[slice] = []  # of each block's groups among all those listed
-    for _, keys in parts:
-        if lists and same_groups(keys, lists[-1]):
-            places.append(places[-1])
-        else:
-            start = places[-1].stop if places else 0
-            places.append(slice(start, start + len(keys[0])))
-            lists.append(keys)
-    listed = join_keys(lists)
-    numbers, count = (
-        group_codes(listed) if len(lists) > 1 else (np.arange(len(listed[0]), dtype=np.int32), len(listed[0]))
-    )
-    codes, row = np.empty(sum(len(own) for own, _ in parts), np.int32), 0
-    for (own, _), place in zip(parts, places, strict=True):
-        recode(own, numbers[place], codes[row : row + len(own)])
-        row += len(own)
+    common = parts[0][1]  # most blocks list just these, and their codes stand
+    others = {j: keys for j, (_, keys) in enumerate(parts) if not same_groups(keys, common)}
+    listed = join_keys([common, *others.values()])
+    numbers, count = group_codes(listed)
+    codes, level = np.concatenate([own for own, _ in parts]), len(common[0])
+    starts = np.cumsum([0, *(len(own) for own, _ in parts)])
+    for j, keys in others.items():
+        codes[starts[j] : starts[j + 1]] = recode(parts[j][0], numbers[level : level + len(keys[0])])
+        level += len(keys[0])
     first = representatives(numbers, count)
     return codes, tuple(levels[first] for levels in listed)
 

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from betahat.core.arrays import Floats
 from betahat.core.arrow import Stored
-from betahat.core.threads import ordered_map
 from betahat.errors import DataError, suggest
 from betahat.sources.arrays import array_remainder
 from betahat.sources.base import Batch, Field, Flavour, Labels, Part, Source
@@ -139,10 +138,9 @@ class MemorySource(Source):
 
     def grouped_by(self, names: Iterable[str]) -> Source:
         """A column that could change is still read on every pass, so that a change is noticed."""
-        fixed = [name for name in names if self.column(name).immutable]
-        held = ordered_map(lambda name: CodedColumn.holding(self.column(name), self.size), fixed)
-        source = copy(self)
-        source._columns = self._columns | dict(zip(fixed, held, strict=True))
+        source, columns = copy(self), {name: self.column(name) for name in names}
+        held = {name: CodedColumn.holding(own, self.size) for name, own in columns.items() if own.immutable}
+        source._columns = self._columns | held
         return source
 
     def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[Part]:
