@@ -11,7 +11,7 @@ import betahat
 
 PACKAGE = Path(betahat.__file__).parent
 LAYERS = [
-    {"errors", "caching"},
+    {"errors", "caching", "terminal"},
     {"extras"},
     {"core"},
     {"sources", "formula"},

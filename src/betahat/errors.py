@@ -56,6 +56,11 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
 
 
+def first_line(error: BaseException) -> str:
+    """A library's message, without the advice about its own options that follows."""
+    return str(error).strip().split("\n")[0][:300]
+
+
 def counted(number: float, noun: str) -> str:
     """A count with its noun: "1 row", "1,200 rows"."""
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

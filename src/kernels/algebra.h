@@ -12,9 +12,11 @@ namespace betahat {
 namespace {
 
 // `pivots` holds the reciprocal of each finished diagonal, or zero for an aliased column.
-INLINE void eliminate(Matrix work, Matrix pivots, Size i, Size j) {
-  Scalar factor = -(get(work, i, j) * get(pivots, 0, i));
-  if (factor.hi == 0) return;
+template <class T>
+INLINE void eliminate(MatrixOf<T> work, MatrixOf<T> pivots, Size i, Size j) {
+  Doubled<T> factor = -(get(work, i, j) * get(pivots, 0, i));
+  if constexpr (sizeof(T) == sizeof(double))
+    if (factor.hi == 0) return;
   add_row(work, j, factor, work, i, 0, i);
   add(work, j, i, factor);
   add_row(work, j, factor, work, i, j, work.columns);
@@ -22,20 +24,23 @@ INLINE void eliminate(Matrix work, Matrix pivots, Size i, Size j) {
 
 // Eliminates finished pivots from the later rows [first, last).
 void reduce(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last) {
-  constexpr Size PANEL = 8;  // rows that share one read of each pivot's row
-  for (Size panel = first; panel < last; panel += PANEL)
+  constexpr Size BAND = 8;  // rows that share one read of each pivot's row
+  for (Size band = first; band < last; band += BAND)
     for (Size i = first_pivot; i < last_pivot; i++)
-      for (Size j = panel; j < least(panel + PANEL, last); j++) eliminate(work, pivots, i, j);
+      for (Size j = band; j < least(band + BAND, last); j++) eliminate(work, pivots, i, j);
 }
 
 // Finishes rows [first, last), which the pivots before `first` have already reduced.
-void settle(Matrix work, Matrix pivots, const RankRule& rule, Size first, Size last) {
+// Column j is aliased when its leftover is at most the sum over i <= j of |c_i| * noise_i.
+// Columns after the `candidates` are responses, and never pivots.
+template <class T>
+void settle(MatrixOf<T> work, MatrixOf<T> pivots, const T* noise, Size candidates, Size first, Size last) {
   for (Size j = first; j < last; j++) {
     for (Size i = first; i < j; i++) eliminate(work, pivots, i, j);
-    double noise = rule.noise[j];
-    for (Size i = 0; i < j; i++) noise += __builtin_fabs(get(work, j, i).hi) * rule.noise[i];
-    bool kept = j < rule.candidates && get(work, j, j).hi > noise * noise;
-    put(pivots, 0, j, kept ? reciprocal(get(work, j, j)) : Scalar{0, 0});
+    T threshold = noise[j];
+    for (Size i = 0; i < j; i++) threshold += magnitude(get(work, j, i).hi) * noise[i];
+    const Doubled<T> leftover = get(work, j, j), none = {};
+    put(pivots, 0, j, j < candidates ? choose(leftover.hi > threshold * threshold, reciprocal(leftover), none) : none);
   }
 }
 

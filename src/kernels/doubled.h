@@ -37,6 +37,14 @@ INLINE Vec spread(double x) { return x - Vec{}; }
 INLINE Size least(Size a, Size b) { return a < b ? a : b; }
 INLINE Size round_up(Size count, Size step) { return (count + step - 1) / step * step; }
 
+INLINE double magnitude(double x) { return __builtin_fabs(x); }
+INLINE Vec magnitude(Vec x) { return only(~Mask(-Vec{}), x); }
+INLINE double root(double x) { return __builtin_sqrt(x); }
+INLINE Vec root(Vec x) {
+  UNROLLED for (int l = 0; l < LANES; l++) x[l] = root(x[l]);
+  return x;
+}
+
 INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 // `lower` and `higher` return b where a is NaN.
@@ -131,12 +139,20 @@ INLINE Doubled<T> reciprocal(Doubled<T> a) {
   return {guess, guess * fused(-guess, a.lo, fused(-guess, a.hi, 1.0 + T{}))};
 }
 
+template <class Flag, class T>
+INLINE Doubled<T> choose(Flag first, Doubled<T> a, Doubled<T> b) {
+  return {first ? a.hi : b.hi, first ? a.lo : b.lo};
+}
+
 using Scalar = Doubled<double>;
 using Wide = Doubled<Vec>;
 
-INLINE Scalar get(Matrix m, Size i, Size j) { return {m.hi[i * m.columns + j], m.lo[i * m.columns + j]}; }
-INLINE void put(Matrix m, Size i, Size j, Scalar x) { m.hi[i * m.columns + j] = x.hi, m.lo[i * m.columns + j] = x.lo; }
-INLINE void add(Matrix m, Size i, Size j, Scalar x) { put(m, i, j, get(m, i, j) + x); }
+template <class T>
+INLINE Doubled<T> get(MatrixOf<T> m, Size i, Size j) { return {m.hi[i * m.columns + j], m.lo[i * m.columns + j]}; }
+template <class T>
+INLINE void put(MatrixOf<T> m, Size i, Size j, Doubled<T> x) { m.hi[i * m.columns + j] = x.hi, m.lo[i * m.columns + j] = x.lo; }
+template <class T>
+INLINE void add(MatrixOf<T> m, Size i, Size j, Doubled<T> x) { put(m, i, j, get(m, i, j) + x); }
 
 // Row i of `out` += factor * row r of `in`, over columns [first, last).
 INLINE void add_row(Matrix out, Size i, Scalar factor, Matrix in, Size r, Size first, Size last) {
@@ -149,6 +165,10 @@ INLINE void add_row(Matrix out, Size i, Scalar factor, Matrix in, Size r, Size f
     store(hi + j, sum.hi), store(lo + j, sum.lo);
   }
   for (; j < last; j++) add(out, i, j, factor * get(in, r, j));
+}
+
+INLINE void add_row(MatrixOf<Vec> out, Size i, Wide factor, MatrixOf<Vec> in, Size r, Size first, Size last) {
+  for (Size j = first; j < last; j++) add(out, i, j, factor * get(in, r, j));
 }
 
 // Uninitialised scratch memory, aligned to a cache line.

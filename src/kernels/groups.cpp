@@ -1,4 +1,4 @@
-// Python's view of Arrow's columns, codes, sums by group and fixed effects.
+// Python's view of codes, sums by group and fixed effects.
 #include "binding.h"
 #include "codes.h"
 #include "effects.h"
@@ -23,53 +23,6 @@ std::vector<Factor> factors(const std::vector<Coded>& effects) {
     require(!outside);
   }
   return found;
-}
-
-// The distinct texts in some rows of a column, which must outlive it.
-struct Texts {
-  Numbering<TextKey> numbering;
-  bool bytes;
-
-  Texts(const Chunks& chunks, Size first, const Array<std::int32_t>& codes) : bytes(chunks.holds_bytes()) {
-    const Size last = first + codes.size();
-    require((chunks.holds_text() || bytes) && 0 <= first && last <= chunks.size());
-    chunks.each_text(first, last, [&](Size row, Size count, auto text_at) { numbering.number(count, text_at, codes.data() + row); });
-  }
-
-  // Takes in another's texts, and turns its codes into ours.
-  void add(const Texts& other, const Array<std::int32_t>& codes) {
-    const auto& keys = other.numbering.distinct;
-    std::vector<std::int32_t> ours(keys.size());
-    numbering.number(keys.size(), [&](Size code) { return keys[code]; }, ours.data());
-    recode(codes.data(), codes.size(), {ours.data(), Size(ours.size())}, codes.data());
-  }
-
-  nb::list distinct() const {
-    nb::list texts;
-    for (const TextKey& key : numbering.distinct) {
-      PyObject* text = (bytes ? PyBytes_FromStringAndSize : PyUnicode_FromStringAndSize)(key.text.data(), key.text.size());
-      if (!text) throw nb::python_error();
-      texts.append(nb::steal(text));
-    }
-    return texts;
-  }
-};
-
-void bind_chunks(nb::module_& module) {
-  nb::class_<Chunks>(module, "Chunks")
-      .def("__init__", [](Chunks* self, nb::capsule stream) {
-        void* pointer = PyCapsule_GetPointer(stream.ptr(), "arrow_array_stream");
-        if (!pointer) throw nb::python_error();
-        require(static_cast<ArrowStream*>(pointer)->release);
-        new (self) Chunks(static_cast<ArrowStream*>(pointer));
-      })
-      .def("copy", [](const Chunks& chunks, Size first, const Array<double>& out) {
-        copy_rows(float_runs(chunks, first, out.size()).data(), 0, out.size(), out.data());
-      }, Unlocked());
-  nb::class_<Texts>(module, "Texts")
-      .def(nb::init<const Chunks&, Size, const Array<std::int32_t>&>(), nb::keep_alive<1, 2>(), Unlocked())
-      .def("add", &Texts::add, Unlocked())
-      .def("distinct", &Texts::distinct);
 }
 
 void bind_codes(nb::module_& module) {
@@ -99,7 +52,6 @@ void bind_codes(nb::module_& module) {
 
 void bind_groups(nb::module_& module) {
   using Out = const Array<double, 2>&;
-  bind_chunks(module);
   bind_codes(module);
   module.def("connect", [](const std::vector<Coded>& pair, const Array<Size>& labels) {
     auto found = factors(pair);

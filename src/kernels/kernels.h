@@ -77,10 +77,12 @@ struct Census {
 };
 
 // A row-major matrix of double-doubles.
-struct Matrix {
-  double *hi, *lo;
+template <class T>
+struct MatrixOf {
+  T *hi, *lo;
   Size rows, columns;
 };
+using Matrix = MatrixOf<double>;
 
 // A sparse matrix of double-doubles.
 struct Entries {
@@ -96,12 +98,6 @@ struct Sinks {
   double* squares;      // the others to their sum of squares,
   const Table* scores;  // or to the sums, by group, of weight * q[0] * q[j].
   Size n_scores;
-};
-
-// The rank rule: column j is aliased when its leftover is at most the sum over i <= j of |c_i| * noise_i.
-struct RankRule {
-  const double* noise;
-  Size candidates;  // later columns are responses, and never pivots
 };
 
 // The rows of a fit with fixed effects, grouped by the largest effect.
@@ -130,19 +126,31 @@ struct Windows {
   const double *hi, *lo, *weights;  // the last two may be null
   Size size;
   const Size *members, *firsts, *lasts;
-  Size fewest;
+  Size fewest, reach;  // the members that a window needs, and those that may be read
+};
+
+// The rows of delimited text. Those past the room for them are only counted.
+struct Records {
+  Size* ends;
+  std::int32_t* widths;
+  std::uint8_t* following;  // the byte after each end
+  Size room, count;
+  bool regular;       // quotation marks stand only at the edges of cells
+  bool ascii;         // no byte is beyond ASCII
+  bool lone_returns;  // some rows end in a carriage return alone
 };
 
 struct Kernels {
   void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, Census&);
   void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, Census&);
-  void (*settle)(Matrix work, Matrix pivots, const RankRule&, Size first, Size last);
+  void (*settle)(Matrix work, Matrix pivots, const double* noise, Size candidates, Size first, Size last);
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
   void (*sweep_effects)(Cells, Size first, Size last, double* table, double* own, bool wanted);
   void (*solve_runs)(const Rows&, const Entries&, const Regressions&, const Size* starts, Size runs, Matrix out, Census&);
   void (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);
+  void (*scan_records)(const char* text, Size size, char separator, Records&);
 };
 
 extern const Kernels avx512, avx2, neon, portable;

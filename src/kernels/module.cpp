@@ -142,7 +142,7 @@ void solve_windows(const Array<const double, 3>& values, const Array<const doubl
   }
   for (Size p = firsts[first]; p < lasts[last - 1]; p++) require(within(members[p], size));
   Windows windows{hi, values.shape(0) > 1 ? hi + half : nullptr, unless_empty(weights, size),
-                  size, members, firsts, lasts, fewest};
+                  size, members, firsts, lasts, fewest, lasts[last - 1]};
   active->solve_windows(windows, model, first, last, results(out, model, size));
 }
 
@@ -189,7 +189,7 @@ void bind_algebra(nb::module_& module) {
   using Values = const Array<const double, 2>&;
   module.def("settle", [](Out work, Out pivots, Array<const double> noise, Size candidates, Size first, Size last) {
     check_solve(matrix(work), matrix(pivots), first, last);
-    active->settle(matrix(work), matrix(pivots), {sized(noise, work.shape(1)), candidates}, first, last);
+    active->settle(matrix(work), matrix(pivots), sized(noise, work.shape(1)), candidates, first, last);
   }, Unlocked());
   module.def("reduce", [](Out work, Out pivots, Size first_pivot, Size last_pivot, Size first, Size last) {
     check_solve(matrix(work), matrix(pivots), first_pivot, last);
@@ -224,5 +224,6 @@ NB_MODULE(_kernels, module) {
   bind_rows(module);
   bind_algebra(module);
   bind_groups(module);
+  bind_reading(module);
   module.def("solve_windows", solve_windows, Unlocked());
 }

@@ -70,7 +70,7 @@ class Summariser {
       Wide x = Wide{at(x_hi + r), at(x_lo + r)} * (at(w + r) * weight_scale);
       store(hi + r, x.hi), store(lo + r, x.lo), squares[u] = fused(x.hi, at(x_hi + r), squares[u]);
     }
-    right[c].norm = __builtin_sqrt(total(squares[0] + squares[1]));
+    right[c].norm = root(total(squares[0] + squares[1]));
     left[c] = {hi, lo, right[c].norm};
   }
 

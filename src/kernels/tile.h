@@ -222,10 +222,10 @@ class Tile {
     double *hi = room(c), *lo = hi + PITCH;
     if (degree == 0) {
       for (Size r = 0; r < end; r += LANES) store(hi + r, only(at<Mask>(alive + r), spread(1)));
-      columns[c] = {hi, ZEROS, __builtin_sqrt(double(count))};
+      columns[c] = {hi, ZEROS, root(double(count))};
       return;
     }
-    Column x{input(operand[0]), low_part(operand[0]), __builtin_sqrt(extents[operand[0]].squares)};
+    Column x{input(operand[0]), low_part(operand[0]), root(extents[operand[0]].squares)};
     for (Size d = 1; d < degree; d++, x.hi = hi, x.lo = lo) {
       const double *next = input(operand[d]), *next_lo = low_part(operand[d]);
       for (Size r = 0; r < end; r += LANES) {
@@ -258,7 +258,7 @@ class Tile {
         }
       }
     }
-    for (Size c = 1; c < dense; c++) columns[c] = {room(c), ZEROS, __builtin_sqrt(sweep<MASKED>(room(c), room(c)).squares)};
+    for (Size c = 1; c < dense; c++) columns[c] = {room(c), ZEROS, root(sweep<MASKED>(room(c), room(c)).squares)};
   }
 
   // A column far from zero (timestamps, years) takes its first value as origin.
@@ -267,7 +267,7 @@ class Tile {
     while (!alive[r]) r++;
     const double value = columns[c].hi[r];
     const Extent extent = sweep<MASKED>(columns[c].hi, room(rows.n_products));
-    return 16 * (extent.highest - extent.lowest) < __builtin_fabs(value) ? value : 0;
+    return 16 * (extent.highest - extent.lowest) < magnitude(value) ? value : 0;
   }
 
   // The subtraction keeps what it rounds away, so it is exact whatever the origin.
@@ -285,7 +285,7 @@ class Tile {
       store(hi + r, y.hi), store(lo + r, y.lo);
       squares = fused(y.hi, y.hi, squares), rounded += Mask(y.lo != 0);
     }
-    columns[c] = {hi, total(rounded) ? lo : ZEROS, __builtin_sqrt(total(squares))};
+    columns[c] = {hi, total(rounded) ? lo : ZEROS, root(total(squares))};
   }
 };
 

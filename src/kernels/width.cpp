@@ -2,9 +2,11 @@
 #include "algebra.h"
 #include "combine.h"
 #include "many.h"
+#include "records.h"
 #include "summarise.h"
 #include "sweep.h"
 
 namespace betahat {
-const Kernels WIDTH = {summarise, combine, settle, reduce, multiply, congruence, sweep_effects, solve_runs, solve_windows};
+const Kernels WIDTH = {summarise, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
+                       solve_runs, solve_windows, scan_records};
 }

@@ -9,19 +9,13 @@ import numpy as np
 import pytest
 from support import exact
 
-from betahat.core import KERNEL, _kernels
+import betahat as bh
+from betahat.core import _kernels
 from betahat.core.block import CONSTANT, Block, Combinations, Slot
-from betahat.core.codes import factorise, sum_by
+from betahat.core.codes import factorise, occurring, sum_by
 from betahat.core.doubled import doubled
 from betahat.core.solve import SUMMARY_ERROR, Problem, solve
 from betahat.core.summary import UnusableColumnError, summarise
-
-
-@pytest.fixture(autouse=True, params=_kernels.widths())
-def width(request):
-    _kernels.use(request.param)
-    yield request.param
-    _kernels.use(KERNEL)
 
 
 def assert_summarises(summary, columns, weights):
@@ -172,3 +166,39 @@ def test_a_block_that_does_not_fit_together_raises_and_does_not_crash(changes):
     vars(block).update(changes)
     with pytest.raises((RuntimeError, IndexError)):
         summarise(block)
+
+
+@pytest.mark.parametrize("count", [3, 2000, 50_000])
+def test_occurring_flags_just_the_codes_of_kept_rows(count):
+    rng = np.random.default_rng(9)
+    codes, keep = rng.integers(-1, count, 9000, np.int32), rng.random(9000) < 0.5
+    assert np.array_equal(occurring(codes, count), np.isin(np.arange(count), codes))
+    assert np.array_equal(occurring(codes, count, keep), np.isin(np.arange(count), codes[keep]))
+
+
+@pytest.mark.parametrize("columns", [1, 4, 5, 9])
+@pytest.mark.parametrize("levels", [3, 3000])
+def test_layers_come_off_every_column_and_scores_follow(columns, levels):
+    rng = np.random.default_rng(columns)
+    x = rng.integers(-99, 99, (columns, 1000)).astype(float)
+    codes = rng.integers(0, levels, (2, 1000), np.int32)
+    tables = rng.integers(-9, 9, (2, levels, -(-columns // 4) * 4)).astype(float)
+    x[0, 7], codes[:, 7] = np.nan, -1
+    block = Block.of(list(x)).demeaned([CONSTANT, *range(columns)], list(zip(codes, tables, strict=True)))
+    within = np.delete(x.T - (tables[0, codes[0]] + tables[1, codes[1]])[:, :columns], 7, axis=0)
+    assert np.array_equal(summarise(block).about_zero(), within.T @ within)
+    each = Combinations(doubled(np.eye(columns + 1)), np.zeros(columns + 1), exact=False)
+    for own, sums in zip(codes, block.scores(each, [(own, levels) for own in codes]), strict=True):
+        assert np.array_equal(sums[:, :columns], (np.delete(own, 7) == np.arange(levels)[:, None]) @ within)
+
+
+@pytest.mark.parametrize("window", [5, 6, 7, 8, 21, "expanding"])
+def test_a_window_does_not_depend_on_those_solved_beside_it(window):
+    rng = np.random.default_rng(10)
+    x, z, w = rng.normal(size=(3, 83))
+    z[30:50] = 2 * x[30:50]
+    y = 1 + x + z + rng.normal(size=83) * np.where(np.arange(83) < 60, 1, 1e-9)
+    data = {"x": x, "z": z, "y": y, "w": np.exp(w)}
+    here = bh.rolling("y ~ x + z", data, window, weights="w").to_numpy()
+    _kernels.use("portable")
+    np.testing.assert_array_equal(here, bh.rolling("y ~ x + z", data, window, weights="w").to_numpy())

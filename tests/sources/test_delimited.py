@@ -204,3 +204,12 @@ def test_a_decimal_mark_is_not_taken_from_a_file_with_another_separator(write, f
 def test_files_with_other_separators_join_where_no_mark_is_in_doubt(write):
     assert numbers([write("g;x\na;1,5\n", "a.csv"), write("g,x\na,2\n", "b.csv")]) == [1.5, 2]
     assert numbers([write("g\tx\na\t1.5\n", "a.csv"), write("g,x\na,2.125\n", "b.csv")]) == [1.5, 2.125]
+
+
+@pytest.mark.parametrize("label", ["Total sales", "TOTAL (all regions)", "Region total:"])
+@pytest.mark.parametrize("rows", [4, 1000])
+def test_a_total_with_a_longer_label_is_known_by_its_sum(write, label, rows):
+    body = "g,x\n" + "".join(f"shop {row},{row % 7 + 0.5}\n" for row in range(rows))
+    with pytest.raises(DataError, match="summary of the rows above"):
+        numbers(write(f"{body}{label},{sum(row % 7 + 0.5 for row in range(rows))}\n"), rows=500)
+    assert numbers(write(f"{body}{label},6.5\n"), rows=500)[-1] == 6.5

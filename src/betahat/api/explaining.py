@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError
-from betahat.inference.distributions import checked_level, t_critical
+from betahat.inference.arguments import checked_level, checked_numbers, checked_real
+from betahat.inference.distributions import t_critical
 from betahat.sources import Table
 
 if TYPE_CHECKING:
@@ -80,9 +80,8 @@ def project(self: Fit, v: ArrayLike) -> Any:
     True
     """
     from betahat.explain import projection
-    from betahat.explain.minimum import numbers
 
-    values, index = numbers(v, "The vector"), self._model.need_rows("project").source.index
+    values, index = checked_numbers(v, "The vector"), self._model.need_rows("project").source.index
     whole = values.shape == (projection.input_rows(self._model),)
     own = getattr(v, "index", None)
     if whole and index is not None and hasattr(own, "equals") and not index.equals(own):
@@ -159,7 +158,7 @@ def interval(estimate: float, se: float, df: float, level: float = 0.95) -> tupl
     >>> [round(end, 2) for end in bh.interval(40.71, 3.07, df=338)]
     [34.67, 46.75]
     """
-    estimate, se, df = _real(estimate, "estimate"), _real(se, "se"), _real(df, "df")
+    estimate, se, df = checked_real(estimate, "estimate"), checked_real(se, "se"), checked_real(df, "df")
     if not math.isfinite(estimate):
         raise RequestError(f"estimate must be finite, not {estimate}.")
     if not 0 <= se < math.inf:
@@ -168,9 +167,3 @@ def interval(estimate: float, se: float, df: float, level: float = 0.95) -> tupl
         raise RequestError(f"df must be positive, or math.inf for a normal interval, not {df:g}.")
     half = float(t_critical(level, df)) * se
     return estimate - half, estimate + half
-
-
-def _real(value: object, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise RequestError(f"{name} must be a number, not {value!r:.60}.")
-    return float(value)

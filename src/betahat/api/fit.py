@@ -21,8 +21,8 @@ from betahat.engine.passes import settled
 from betahat.errors import RequestError
 from betahat.inference import anova, checks, collinearity, hypotheses, notes, procedure, rowwise
 from betahat.inference.absorbed import AbsorbedModel
+from betahat.inference.arguments import checked_level
 from betahat.inference.covariance import Covariance
-from betahat.inference.distributions import checked_level
 from betahat.inference.estimates import Estimates
 from betahat.inference.glance import glance
 from betahat.inference.model import Model
@@ -63,7 +63,7 @@ class Fit(Displayed):
 
     @cached_property
     def _absences(self) -> list[str]:
-        return list(notes.absences(self._model, self._coefficients))
+        return list(notes.absences(self._model, self._coefficients, lambda: self.f))
 
     def _by_name(self, values: Floats) -> dict[str, float]:
         return dict(zip(self._model.names, values.tolist(), strict=True))
@@ -115,9 +115,7 @@ class Fit(Displayed):
     @property
     def cov(self) -> Floats:
         """The covariance matrix of the coefficients, in design order."""
-        matrix, aliased = self._covariance.matrix(self._coefficients.loadings), ~self._model.solution.kept
-        matrix[aliased] = matrix[:, aliased] = np.nan
-        return matrix
+        return self._coefficients.matrix()
 
     @property
     def vcov(self) -> Vcov:
@@ -148,9 +146,7 @@ class Fit(Displayed):
 
     @property
     def r2(self) -> float:
-        """The share of variance explained: about the mean where the columns span a constant, else about
-        zero.
-        """
+        """The share of variance explained: about the mean if the columns span a constant, else about zero."""
         return self._model.r2
 
     @property

@@ -9,8 +9,9 @@ from betahat.api.notices import warn
 from betahat.engine.passes import settled
 from betahat.errors import FormulaError, RequestError, listing
 from betahat.formula import parse
+from betahat.formula.tokens import spelled
 from betahat.formula.tree import Column, Formula, Variable
-from betahat.inference.distributions import checked_positive
+from betahat.inference.arguments import checked_positive
 from betahat.inference.nested import compare
 from betahat.inference.options import Vcov, checked_vcov, columns_for
 from betahat.inference.procedure import Procedure
@@ -78,7 +79,7 @@ def ols_xy(X: Any, y: Any, *, intercept: bool = True, weights: Any = None, vcov:
         raise RequestError(f"intercept must be True or False, not {intercept!r}.")
     vcov, matrix = checked_vcov(vcov), matrix_source(X, y, weights)
     terms = tuple((Variable(name, Column(name)),) for name in matrix.predictors)
-    spelt = [name if name.isidentifier() else f"`{name}`" for name in (matrix.response, *matrix.predictors)]
+    spelt = list(map(spelled, (matrix.response, *matrix.predictors)))
     text = f"{spelt[0]} ~ {' + '.join(['0'] * (not intercept) + spelt[1:]) or 1}"
     formula = Formula(
         text, (Variable(matrix.response, Column(matrix.response)),), bool(intercept), terms, (), ()

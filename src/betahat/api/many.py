@@ -14,7 +14,7 @@ from betahat.api.reports import Summary
 from betahat.caching import cached_property
 from betahat.engine.passes import settled
 from betahat.errors import BetahatError, RequestError, counted, suggest
-from betahat.inference.distributions import checked_level, checked_positive
+from betahat.inference.arguments import checked_level, checked_positive
 from betahat.inference.options import Vcov, checked_vcov
 from betahat.inference.procedure import Procedure
 from betahat.inference.sandwich import without_rows
@@ -64,10 +64,8 @@ class Fits(Displayed, Mapping[Any, Fit]):
         return {names: group for group, names in enumerate(spelled(self._each.keys) or [()])}
 
     def _find(self, key: Any) -> tuple[int, int]:
-        parts, responses = (
-            tuple(map(_spelled, key if isinstance(key, tuple) else (key,))),
-            self._each.responses,
-        )
+        parts = tuple(map(_spelled, key if isinstance(key, tuple) else (key,)))
+        responses = self._each.responses
         readings = [(parts[0], parts[1:]), (parts[-1], parts[:-1])] if parts else []
         for response, group in [(responses[0], parts)] * (len(responses) == 1) + readings:
             if response in responses and group in self._groups:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from betahat.extras import require
-from betahat.inference.distributions import checked_level
+from betahat.inference.arguments import checked_level
 from betahat.sources.writing import replacing
 
 if TYPE_CHECKING:

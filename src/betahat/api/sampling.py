@@ -11,7 +11,7 @@ from betahat.core.arrays import Floats
 from betahat.engine.passes import settled
 from betahat.errors import RequestError
 from betahat.inference import procedure
-from betahat.inference.distributions import checked_level, checked_positive
+from betahat.inference.arguments import checked_level, checked_positive
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov, checked_vcov, columns_for
 from betahat.matrix.recipe import Recipe
@@ -49,7 +49,7 @@ class SamplingDistribution(Displayed):
     @property
     def cov(self) -> Floats:
         """The covariance matrix, in design order."""
-        return self._joint.matrix()
+        return self._joint.estimates.matrix()
 
     @property
     def corr(self) -> Floats:

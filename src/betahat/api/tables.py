@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from betahat.core.doubled import square_root
 from betahat.errors import RequestError, suggest
-from betahat.inference.distributions import checked_level
+from betahat.inference.arguments import checked_level
 from betahat.inference.glance import glance
 from betahat.present.comparison import BELOW, STATISTICS, Choices, Entry, compare, error_kind
 from betahat.present.formats import FORMATS

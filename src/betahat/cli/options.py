@@ -15,9 +15,8 @@ from betahat.errors import BetahatWarning, RequestError
 from betahat.inference.options import Vcov, checked_vcov
 
 FILES = (
-    "FILE is CSV, TSV, xlsx, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS; "
-    "a folder or a quoted glob of them; "
-    "or - for standard input."
+    "FILE is CSV, TSV, xlsx, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS; a folder or a quoted glob of "
+    "them; or - for standard input."
 )
 level_option = click.option("--level", default=0.95, show_default=True, help="The level of the intervals.")
 json_option = click.option("--json", is_flag=True, help="Print strict JSON, at full precision.")

@@ -71,9 +71,7 @@ class Schur:
         return self._completed(x, sums[0].copy()), error
 
     def null_vectors(self, generator: np.random.Generator) -> list[Floats]:
-        """PANEL random ways to change the effects that change no row, beyond shifts between connected
-        groups.
-        """
+        """PANEL random changes to the effects that change no row, beyond shifts between connected groups."""
         v = generator.standard_normal((len(self.groups), PANEL)) * (self.totals > 0)
         v -= self._iterate(self._sweep(v), np.sqrt((v * v * self.totals).sum(axis=0)))[0]
         v -= sum_by(self.groups, len(v), v * self.shares)[self.groups]

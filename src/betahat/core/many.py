@@ -87,13 +87,11 @@ class Regressions:
     def by_window(self, values: Floats, weights: Floats | None, spans: Indices, fewest: int) -> Figures:
         """For each row of `values`, which holds the kernel's columns and perhaps their low parts.
 
-        `spans` lists the rows that take part, in order; and for each, where in that list its window
-        starts and ends.
+        `spans` lists the rows that take part, in order; and where in that list the window of each lies.
         """
         facts, out, count = self._facts(), self._blank(values.shape[2]), spans.shape[1]
-        step = max(
-            _TASK_WINDOWS, 4 * int((spans[2] - spans[1]).max(initial=0))
-        )  # a task starts by reading a window
+        # A task starts by reading a window.
+        step = max(_TASK_WINDOWS, 4 * int((spans[2] - spans[1]).max(initial=0)))
         weights = np.empty(0) if weights is None else np.ascontiguousarray(weights)
 
         def solve(first: int) -> None:

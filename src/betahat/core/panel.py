@@ -1,6 +1,4 @@
-"""Which level of each fixed effect each row has, and what follows from that alone: singletons, links,
-rank.
-"""
+"""Each row's level of each fixed effect, and what follows from that alone: singletons, links and rank."""
 
 from __future__ import annotations
 
@@ -108,8 +106,7 @@ class Panel:
 
     @cached_property
     def _hidden(self) -> tuple[int, list[Floats]]:
-        """How many dependences there are beside those with the largest effect, and one random mixture
-        of them.
+        """How many dependences there are beside those with the largest effect, and a mixture of them.
 
         Random null vectors are drawn until one is a combination of the others. A sketch of each is enough.
         """
@@ -142,9 +139,7 @@ class Panel:
         return self._hidden[0] < _MOST_HIDDEN
 
     def signature(self) -> list[Floats]:
-        """A number per level, such that a combination of levels is estimable just when its numbers add
-        up to zero.
-        """
+        """A number per level. A combination of levels is estimable just when its numbers add up to zero."""
         generator, marks = np.random.default_rng(0), [np.zeros(len(total)) for total in self.totals]
         for (e, f), (left, right) in self.links.items():
             mark = generator.uniform(0, len(right), len(right))

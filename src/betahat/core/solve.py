@@ -161,9 +161,7 @@ def column_norms(summary: Summary, coding: Sparse) -> Floats:
 
 
 def _scaled(summary: Summary, coding: Sparse) -> tuple[Sparse, Indices, Floats]:
-    """The coding of columns that are held as multiples of a power of two; those exponents; and their
-    norms.
-    """
+    """The coding of columns held as multiples of a power of two, those exponents, and their norms."""
     height = coding.height
     exponent = np.zeros(height, np.int64)
     exponent[coding.rows] = summary.exponent[coding.columns]

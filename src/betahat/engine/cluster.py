@@ -20,8 +20,7 @@ _FAN_IN = 8
 class Job(Generic[Result]):
     """A plain object, so that Dask sends it whole and does not take it apart to look for tasks.
 
-    A part without rows gives None. Errors travel as results, so that the first in row order is the one
-    raised.
+    A part without rows gives None. Errors travel as results, so that the first in row order is raised.
     """
 
     def __init__(

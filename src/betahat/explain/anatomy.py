@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import Floats
 from betahat.explain.scales import Scale, constant, is_logic, variables_in
 from betahat.explain.subject import Subject
 from betahat.explain.typical import Values
@@ -197,16 +196,7 @@ def argument_of(operand: Operand) -> Expression:
     return expression.argument if basis and isinstance(expression, Call) else expression
 
 
-def dependences(model: Model) -> Floats:
-    """The combinations of columns that vanish, without the entries that are rounding."""
-    solution = model.solution
-    sizes = np.abs(solution.dependences) * solution.norms[:-1]
-    noise = 10 * sizes @ model.problem.precision[:-1]
-    real = (sizes > noise[:, None]) | ~solution.kept
-    return np.where(real, solution.dependences, 0)
-
-
 def _aliased(subject: Subject) -> list[str]:
     model = subject.model
-    involved = dependences(model)[:, subject.kept].any(axis=1)
+    involved = model.dependences[:, subject.kept].any(axis=1)
     return [model.names[j] for j in np.flatnonzero(~model.solution.kept)[involved]]

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.core.doubled import Sparse, doubled
-from betahat.explain.anatomy import Anatomy, Operand, Reading, dependences
+from betahat.explain.anatomy import Anatomy, Operand, Reading
 from betahat.explain.scales import is_logic
 from betahat.explain.subject import Subject
 from betahat.explain.surface import Dial, Setting, Surface, dials_of
@@ -133,10 +132,8 @@ def _rows(settings: dict[Dial, list[Setting]], shown: list[Dial]) -> list[dict[D
 def _estimated(model: Model, covariance: Covariance, contrasts: Floats) -> Estimates:
     """NaN for a combination that the data does not determine, such as a gap in a cell without rows."""
     finite = np.isfinite(contrasts).all(axis=0)
-    contrasts, vanishing = np.where(finite, contrasts, 0), dependences(model)
-    broken = np.abs(vanishing @ contrasts) > 1e-7 * np.abs(vanishing) @ np.abs(contrasts)
-    values = Sparse.of(doubled(contrasts.T)).times(model.solution.beta[:, :, None])[0, :, 0]
-    values = np.where(finite & ~broken.any(axis=0), values, np.nan)
+    contrasts = np.where(finite, contrasts, 0)
+    values = np.where(finite & model.determines(contrasts), model.estimates_of(contrasts)[0], np.nan)
     return Estimates([""] * len(values), values, model.loadings(contrasts)[0], covariance)
 
 
@@ -145,7 +142,7 @@ def _turns(model: Model, surface: Surface, values: Values) -> list[Turn]:
     focus, beta = surface.focus, model.solution.beta[0, surface.columns]
     if isinstance(focus, Variable) or (ends := values.range(focus)) is None:
         return []
-    if dependences(model)[:, surface.columns].any():
+    if model.dependences[:, surface.columns].any():
         return []
 
     def changes(grid: Floats) -> list[tuple[Floats, Floats]]:

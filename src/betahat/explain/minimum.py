@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from betahat.core.doubled import Sparse, difference, rounded, transposed
 from betahat.core.solve import solve
 from betahat.errors import RequestError, listing
 from betahat.explain.subject import Subject
+from betahat.inference.arguments import checked_numbers
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame
 
@@ -59,7 +59,7 @@ def _checked(model: Model, coefficients: object) -> tuple[list[int], Floats]:
             raise RequestError(f"{name} is a term. Give values for its coefficients: {names}.")
         if subject.columns[0] in found:
             raise RequestError(f"{subject.name} is given twice. Keep one.")
-        values = numbers(given, f"The value of {name}")
+        values = checked_numbers(given, f"The value of {name}")
         if not subject.kept and values.ndim == 0 and np.isnan(values):  # as fit.coef has it
             continue
         if not np.isfinite(values).all():
@@ -72,14 +72,3 @@ def _checked(model: Model, coefficients: object) -> tuple[list[int], Floats]:
         raise RequestError(
             f"The shapes {shapes} do not broadcast. For a grid, give one as a column: values[:, None]."
         ) from None
-
-
-def numbers(given: object, what: str) -> Floats:
-    """A float64 copy of a number or an array of them. Masked values become NaN."""
-    try:
-        values: Any = np.ma.asarray(given)
-        if values.dtype.kind in "biufO":
-            return np.asarray(values.astype(float).filled(np.nan))
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise RequestError(f"{what} must be a number or an array of numbers, not {given!r:.60}.")

@@ -31,8 +31,8 @@ from betahat.sources.base import Field
 Line: TypeAlias = dict[str | None, Fraction]  # the weight of each variable, and under None the constant
 
 _REMARK = (
-    "The fit comes from moments, so it is no more precise than they are, "
-    "and the ranges of the variables are unknown."
+    "The fit comes from moments, so it is no more precise than they are, and the ranges of the variables "
+    "are unknown."
 )
 
 
@@ -187,10 +187,8 @@ def _solved(design: Design, totals: Totals, bulk: Floats) -> Model:
 
 def _settled(solution: Solution, bulk: Floats, intercept: bool) -> tuple[Solution, float]:
     """Errors dS in the moments move beta by inv(X'X) (dS_xy - dS_xx beta): the square of the condition."""
-    beta, inverse = (
-        np.abs(solution.beta[0]),
-        np.abs(solution.root[0].T @ (solution.root[0] * solution.norms[:-1])),
-    )
+    beta = np.abs(solution.beta[0])
+    inverse = np.abs(solution.root[0].T @ (solution.root[0] * solution.norms[:-1]))
     sizes = bulk if intercept else np.maximum(bulk, solution.norms)
     relative = sizes[:-1] / np.maximum(solution.norms[:-1], np.finfo(float).tiny)
     error = ROUNDING * (inverse @ relative) * (sizes[:-1] @ beta + sizes[-1])

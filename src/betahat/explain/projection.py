@@ -13,7 +13,7 @@ from betahat.core.doubled import Sparse, doubled, rounded, square_root, transpos
 from betahat.errors import LimitError, RequestError
 from betahat.explain.products import Products
 from betahat.explain.subject import Subject
-from betahat.inference.model import Model
+from betahat.inference.model import Model, as_terms
 from betahat.inference.rowwise import form_values, gather
 from betahat.matrix.piece import Piece
 
@@ -86,8 +86,7 @@ def _need_columns(model: Model, what: str) -> None:
     model.need_rows(what)
     if model.absorbed:
         raise RequestError(
-            f"{what} needs every column of the model, and absorbed fixed effects have none. "
-            "Write the effects as terms, such as + C(firm)."
+            f"{what} needs every column of the model, and absorbed fixed effects have none. {as_terms(model)}"
         )
 
 

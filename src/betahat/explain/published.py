@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.errors import DataError, RequestError, listing
-from betahat.explain.minimum import numbers
+from betahat.inference.arguments import checked_numbers
 
 # A moment that was computed in float64 errs by this share of the product of two standard deviations.
 ROUNDING = 2.0**-50
@@ -70,7 +70,7 @@ def _vector(given: Any, names: list[str], what: str) -> Floats:
     if hasattr(given, "keys"):
         _same_names(given.keys(), names, what)
         given = [given[name] for name in names]
-    values = numbers(given, what)
+    values = checked_numbers(given, what)
     if values.shape != (len(names),):
         raise DataError(
             f"{what} must have one number for each of {listing(names)}, not shape {values.shape}."
@@ -82,7 +82,7 @@ def _vector(given: Any, names: list[str], what: str) -> Floats:
 
 def _matrix(given: Any, names: list[str], what: str) -> Floats:
     """A frame with named columns is matched by name, and its rows are taken to be in their order."""
-    values, k = numbers(given, what), len(names)
+    values, k = checked_numbers(given, what), len(names)
     if values.shape != (k, k):
         raise DataError(f"{what} must be {k} by {k}, in the order of means, not of shape {values.shape}.")
     labels = list(getattr(given, "columns", ()))

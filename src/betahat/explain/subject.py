@@ -9,13 +9,11 @@ import numpy as np
 
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
-from betahat.core.doubled import Sparse, doubled
-from betahat.core.solve import Problem, Solution, solve
+from betahat.core.solve import Solution, solve
 from betahat.errors import RequestError, listing, suggest
 from betahat.explain.scales import is_logic, variables_in
 from betahat.formula import columns_of
-from betahat.formula.coefficients import index_of
-from betahat.inference.hypotheses import find_term
+from betahat.inference.hypotheses import find_coefficient, find_term
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame
 from betahat.matrix.columns import TermColumns
@@ -37,9 +35,7 @@ class Subject:
             raise RequestError(f"Give the name of a coefficient or a term as text, not {name!r}.")
         if name not in model.names and (term := find_term(model, name)) is not None:
             return cls(model, term, term.columns)
-        alike = [name] if name in model.names else index_of(tuple(model.names)).spelled_like(name)
-        if len(alike) == 1:
-            j = model.names.index(alike[0])
+        if (j := find_coefficient(model, name)) is not None:
             return cls(model, model.design.term_of(j), range(j, j + 1))
         term = find_term(model, f"I({name})") or _made_of(model, name)  # a bare x^2 is I(x ** 2)
         return cls(model, term, term.columns)
@@ -78,9 +74,8 @@ class Subject:
             return False
         if model.problem.carriers:
             return self.columns[0] < model.problem.carriers
-        constant = solve(
-            model.summary, self._with_constant.pick(np.append(np.arange(len(model.names)) + 1, 0))
-        )
+        columns = np.append(np.arange(len(model.names)) + 1, 0)
+        constant = solve(model.summary, model.problem.after_constant().pick(columns))
         parts = np.abs(constant.beta[0]) * constant.norms[:-1]
         return bool(parts[self.kept].max() > _NO_PART * constant.norms[-1])
 
@@ -97,13 +92,6 @@ class Subject:
         return spanned and (self.compares_levels or not self.carries_constant)
 
     @cached_property
-    def _with_constant(self) -> Problem:
-        problem = self.model.problem
-        coding, first = problem.coding, np.zeros(1, np.int64)
-        moved = Sparse(coding.height + 1, coding.rows + 1, coding.columns, coding.values)
-        return Problem(moved.plus(first, first, doubled(np.ones(1))), 1, np.append(0.0, problem.precision))
-
-    @cached_property
     def siblings(self) -> list[int]:
         """The kept columns of the whole term."""
         return [j for j in (self.term or self).columns if self.model.solution.kept[j]]
@@ -112,7 +100,7 @@ class Subject:
     def alone(self) -> Solution:
         """The response on the siblings and no other term. Where `centred`, a constant comes first."""
         chosen = [-1] * self.centred + [*self.siblings, len(self.model.names)]
-        return solve(self.model.summary, self._with_constant.pick(np.array(chosen) + 1))
+        return solve(self.model.summary, self.model.problem.after_constant().pick(np.array(chosen) + 1))
 
     @cached_property
     def added(self) -> tuple[Floats, Floats]:
@@ -121,9 +109,8 @@ class Subject:
         contrasts[self.kept, range(len(self.kept))] = 1
         if self.compares_levels:
             contrasts = contrasts[:, 1:] - contrasts[:, :1]
-        values = Sparse.of(doubled(contrasts.T)).times(self.model.solution.beta[:, :, None])[:, :, 0]
         frame = Frame.of(self.model.loadings(contrasts))
-        return frame.basis, frame.along(values)
+        return frame.basis, frame.along(self.model.estimates_of(contrasts))
 
 
 def _made_of(model: Model, name: str) -> TermColumns:

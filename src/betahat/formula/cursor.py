@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from betahat.errors import FormulaError, LimitError
 from betahat.formula.limits import MAX_CHARACTERS, MAX_NESTING
 from betahat.formula.tokens import Token, spelled, token_at
+from betahat.terminal import width_of
 
 _WINDOW = 40  # characters shown on each side of a fault
 
@@ -101,8 +101,8 @@ class Cursor:
         before = "..." * (start > _WINDOW) + self.text[max(start - _WINDOW, 0) : start]
         after = self.text[end : end + _WINDOW] + "..." * (len(self.text) > end + _WINDOW)
         fault = self.text[start:end]
-        line = "".join(map(_visible, before + fault + after))
-        return f"  {line}\n  {' ' * _width(before)}{'^' * max(_width(fault), 1)}"
+        before, fault, after = ("".join(map(_visible, part)) for part in (before, fault, after))
+        return f"  {before}{fault}{after}\n  {' ' * width_of(before)}{'^' * max(width_of(fault), 1)}"
 
 
 def shortened(text: str) -> str:
@@ -113,11 +113,3 @@ def shortened(text: str) -> str:
 def _visible(character: str) -> str:
     """Line breaks would part the text from its caret, and control characters would drive the terminal."""
     return character if character.isprintable() else " "
-
-
-def _width(text: str) -> int:
-    """Terminal cells."""
-    return sum(
-        0 if unicodedata.category(c) == "Mn" else 2 if unicodedata.east_asian_width(c) in ("W", "F") else 1
-        for c in map(_visible, text)
-    )

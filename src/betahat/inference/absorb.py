@@ -103,8 +103,8 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     remarks = source_remarks(guard)
     if not panel.rank_is_exact:
         remarks += (
-            "The fixed effects overlap in more ways than were counted, "
-            "so df_resid may be a little too small.",
+            "The fixed effects overlap in more ways than were counted, so df_resid may be a little too "
+            "small.",
         )
     return AbsorbedModel(
         design,

@@ -148,10 +148,8 @@ class AbsorbedModel(Model):
 
     def effects_table(self) -> dict[str, Any]:
         """Shifted so that in each connected group the first level of each later effect is zero."""
-        values, orders = (
-            [effect.values.copy() for effect in self.effects],
-            list(map(self._order, self.effects)),
-        )
+        values = [effect.values.copy() for effect in self.effects]
+        orders = list(map(self._order, self.effects))
         for effect, own, order in zip(self.effects, values, orders, strict=True):
             if effect.links is not None:
                 left, right = effect.links
@@ -188,8 +186,8 @@ class AbsorbedModel(Model):
     def effects_at(self, piece: Piece) -> Floats:
         """NaN where the levels were never linked by any row, or a column that they absorbed has moved."""
         total = np.zeros(piece.batch.size)
-        witness = doubled(np.append(self.witness, 0)[:, None])
-        signature = Forms(self.design, witness, {}, exact=True).values(piece.block)[0]
+        witness = doubled(self.witness[:, None])
+        signature = Forms.of_columns(self.design, witness, {}, exact=True).values(piece.block)[0]
         for effect in self.effects:
             levels = effect.find(piece)
             total += effect.values[levels]

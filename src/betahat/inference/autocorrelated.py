@@ -58,10 +58,8 @@ class _Stretch(NamedTuple):
             - bartlett(self.tail, lags)
             - bartlett(other.head, lags)
         )
-        head, tail = (
-            np.vstack([self.head, other.head])[:lags],
-            _last(np.vstack([self.tail, other.tail]), lags),
-        )
+        head = np.vstack([self.head, other.head])[:lags]
+        tail = _last(np.vstack([self.tail, other.tail]), lags)
         return _Stretch(self.meat + other.meat + seam, head, tail, lags)
 
 
@@ -73,17 +71,13 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
     """`categories` describes a time column that holds ordered text."""
     forms, periods = model.q_forms(residual=True), model.nobs
     if hac.time is None:
-        if model.design.recipe.counts is not None:
-            raise RequestError(
-                "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
-            )
-        lags = lags_for(hac, periods)
+        lags = lags_for(model, hac, periods)
         meat = rows.fold(partial(_stretch, forms, model.sigma, lags), _Stretch.merge).meat
     else:
         work = partial(_period_scores, forms, hac.time, categories is not None)
         keys, scores = rows.fold(work, Grouped.merge).whole()
         order, periods = sorted_groups(keys, [categories or Field("number")] * len(keys)), len(scores)
-        lags = lags_for(hac, periods)
+        lags = lags_for(model, hac, periods)
         meat = bartlett(scores[order, : model.solution.rank] / model.sigma, lags)
     panel = periods < model.nobs
     along = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
@@ -97,7 +91,11 @@ def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> 
     )
 
 
-def lags_for(hac: HAC, periods: int) -> int:
+def lags_for(model: Model, hac: HAC, periods: int) -> int:
+    if hac.time is None and model.design.recipe.counts is not None:
+        raise RequestError(
+            "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
+        )
     lags = math.floor(4 * (periods / 100) ** (2 / 9)) if hac.lags is None else hac.lags
     if lags >= periods or periods < 2:
         raise RequestError(

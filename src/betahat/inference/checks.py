@@ -145,8 +145,8 @@ def _curvature(model: Model, weighted: Auxiliary, curved: list[TermColumns]) -> 
     best, term = max(squares, key=lambda pair: pair[0], default=(0.0, None))
     if term is None or best < share / 4:
         advice += (
-            "No single square accounts for it: try an interaction, "
-            f"a spline or a transform of {model.design.response}."
+            "No single square accounts for it: try an interaction, a spline or a transform of "
+            f"{model.design.response}."
         )
     else:
         x = written(term.variables[0].expression)
@@ -228,11 +228,10 @@ def _collinearity(model: Model, covariance: Covariance) -> Finding:
     if factors[worst] >= _HIGH_VIF:
         others = [term.label for term in partners(model, kept[worst])] or ["the other columns"]
         sentences.append(
-            f"{worst} moves with {listing(others)}, "
-            f"which makes its standard error {factors[worst] ** 0.5:.3g} times what "
-            "it would be alone. Predictions are unharmed. fit.vif() lists every term; "
-            "to separate them, centre the "
-            "variables in powers and interactions, combine or drop a term, or collect rows where they differ."
+            f"{worst} moves with {listing(others)}, which makes its standard error "
+            f"{factors[worst] ** 0.5:.3g} times what it would be alone. Predictions are unharmed. fit.vif() "
+            "lists every term; to separate them, centre the variables in powers and interactions, combine "
+            "or drop a term, or collect rows where they differ."
         )
     for name in (name for name in ranked[:10] if factors[name] >= 2):
         group = [name, *(term.label for term in partners(model, kept[name]))]
@@ -240,9 +239,8 @@ def _collinearity(model: Model, covariance: Covariance) -> Finding:
         if len(weak) > 1 and (joint := test(model, covariance, weak)).p < _ALPHA:
             call = ", ".join(f'"{member}"' for member in weak)
             sentences.append(
-                f"{listing(weak)} are each insignificant but jointly significant ({joint}): "
-                "the data shows that they "
-                f"matter, and not which of them does. See fit.test({call})."
+                f"{listing(weak)} are each insignificant but jointly significant ({joint}): the data shows "
+                f"that they matter, and not which of them does. See fit.test({call})."
             )
             p = joint.p
             break
@@ -263,23 +261,22 @@ def _influence(model: Model, found: Scan) -> Finding:
             + row.shifts[j] * model.solution.unit_se[j] * model.solution.residual_norm / model.df_resid**0.5
         )
         move = (
-            f"moves {model.names[j]} from {before:.4g} to {after:.4g}, "
-            f"or {abs(row.shifts[j]):.2g} standard errors"
+            f"moves {model.names[j]} from {before:.4g} to {after:.4g}, or {abs(row.shifts[j]):.2g} standard "
+            "errors"
         )
         if strong:
             sentences.append(
-                f"Influential: {listing(row.place for row in strong)}. "
-                f"Dropping {row.place} (leverage {row.leverage:.2g}) "
-                f"{move}. Check such rows for mistakes; fit.augment() and fit.dfbetas() measure every row."
+                f"Influential: {listing(row.place for row in strong)}. Dropping {row.place} (leverage "
+                f"{row.leverage:.2g}) {move}. Check such rows for mistakes; fit.augment() and fit.dfbetas() "
+                "measure every row."
             )
         elif not found.pinned:
             sentences.append(f"No row decides the fit: dropping the most influential, {row.place}, {move}.")
     if found.pinned:
         sentences.append(
-            f"Leverage is one in {listing(found.pinned)}: such a row alone sets a coefficient, "
-            "so nothing can check it. "
-            "Look for a wild value there, or a level that no other row has; correct it, merge the level, "
-            "or drop the row."
+            f"Leverage is one in {listing(found.pinned)}: such a row alone sets a coefficient, so nothing "
+            "can check it. Look for a wild value there, or a level that no other row has; correct it, "
+            "merge the level, or drop the row."
         )
     largest = found.suspects[0].cooks_d if found.suspects else math.nan
     advice = " ".join(sentences) or "Not tested: no row can move a coefficient."

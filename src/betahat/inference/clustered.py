@@ -22,7 +22,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Held, Model
 from betahat.inference.options import Cluster
-from betahat.matrix.groups import Grouped, Keys, Part
+from betahat.matrix.groups import Grouped, Keys, Tranche
 from betahat.matrix.piece import Piece
 from betahat.sources import Labels
 
@@ -32,9 +32,7 @@ class GapError(DataError):
 
 
 def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
-    """Add the meats of each column, subtract those of each pair's intersection, and so on."""
-    columns = cluster.columns
-    ways = [way for size in range(len(columns)) for way in combinations(columns, size + 1)]
+    columns, ways = cluster.columns, ways_of(cluster)
     # The codes of a fixed effect are at hand.
     held: dict[tuple[str, ...], Held] = {(name,): own for name in columns if (own := model.held_codes(name))}
     reading = rows.reading(labels=[name for way in ways if way not in held for name in way])
@@ -45,9 +43,8 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
         scores = product(onto_q / model.sigma, np.ascontiguousarray(grouped.whole()[1].T[: onto_q.shape[1]]))
         counts.append(count := enough_clusters(way[0], scores.shape[1]))
         if len(scores):  # exact sums, so that the order of the clusters changes no digit
-            meat += (
-                (-1) ** (len(way) + 1) * count / (count - 1) * summarise(Block.of(list(scores))).about_zero()
-            )
+            meat += multiplier_of(way, count) * summarise(Block.of(list(scores))).about_zero()
+
     k = model.solution.rank + model.absorbed_outside(rows, columns)
     counts = counts[: len(columns)]
     reason = few_clusters(columns[0], counts[0])
@@ -60,6 +57,16 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     return Covariance(
         cluster, describe(cluster, counts), model.sigma, min(counts) - 1, meat, flat_reason=reason
     )
+
+
+def ways_of(cluster: Cluster) -> list[tuple[str, ...]]:
+    """Each column, then each pair, and so on."""
+    return [way for size in range(len(cluster.columns)) for way in combinations(cluster.columns, size + 1)]
+
+
+def multiplier_of(way: Sequence[str], count: int) -> float:
+    """The meat of each column is added, that of each pair's intersection subtracted, and so on."""
+    return (1 if len(way) % 2 else -1) * count / (count - 1)
 
 
 def _score_forms(model: Model) -> tuple[Forms, Floats]:
@@ -83,9 +90,9 @@ def describe(cluster: Cluster, counts: Sequence[int]) -> str:
 
 def few_clusters(column: str, count: int) -> str:
     return (
-        f"the {count:,} clusters of {column} carry too little information: "
-        f"they leave the covariance a rank of at most {count - 1:,}, "
-        "and none where residuals cancel within clusters or vanish beside the others"
+        f"the {count:,} clusters of {column} carry too little information: they leave the covariance a rank "
+        f"of at most {count - 1:,}, and none where residuals cancel within clusters or vanish beside the "
+        "others"
     )
 
 
@@ -116,7 +123,7 @@ def scores_by(forms: Forms, piece: Piece, groupings: Sequence[tuple[Codes, Keys]
     found = block.scores(forms.on(block), [(codes, len(keys[0])) for codes, keys in groupings])
     keep = block.survey().keep
     return [
-        Grouped([Part(keys, scores, occurring(codes, len(scores), keep))])
+        Grouped([Tranche(keys, scores, occurring(codes, len(scores), keep))])
         for (codes, keys), scores in zip(groupings, found, strict=True)
     ]
 

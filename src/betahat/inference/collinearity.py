@@ -17,10 +17,8 @@ def inflation(model: Model, columns: list[int]) -> float:
     """det(inv(X'X)) on these kept columns, over what it would be with no other term but the constant."""
     if not columns:
         return math.nan
-    problem, constant = (
-        model.problem.pick(np.array([*columns, model.design.width])),
-        model.centred and not model.absorbed,
-    )
+    problem = model.problem.pick(np.array([*columns, model.design.width]))
+    constant = model.centred and not model.absorbed
     alone = solve(model.summary, problem.after_constant() if constant else problem)
     if constant and alone.rank <= len(columns):  # these are the columns that stand in for the intercept
         alone = solve(model.summary, problem)

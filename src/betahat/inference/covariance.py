@@ -39,10 +39,10 @@ class Covariance:
     meat: Floats | None = None
     blind: Floats | None = None  # rows: the directions in which the residuals say nothing of the variance
     blind_reason: str = ""
+    # Why a variance would vanish or be negative.
     flat_reason: str = (
-        "the residuals that bear on it are zero, "
-        "or vanish beside the others (weights would even them out)"
-    )  # why a variance would vanish or be negative
+        "the residuals that bear on it are zero, or vanish beside the others (weights would even them out)"
+    )
     small_sample: SmallSample | None = None
 
     @classmethod

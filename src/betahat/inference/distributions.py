@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.errors import RequestError
+from betahat.inference.arguments import checked_level
 
 
 def t_tail(t: Floats | float, df: Floats | float) -> Floats:
@@ -31,16 +30,3 @@ def f_tail(f: float, numerator: float, denominator: float) -> float:
     return float(
         chdtrc(numerator, f * numerator) if math.isinf(denominator) else fdtrc(numerator, denominator, f)
     )
-
-
-def checked_level(level: object, name: str = "level") -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        example = "0.05" if name == "alpha" else "0.95"
-        raise RequestError(f"{name} must lie between 0 and 1, such as {example}, not {level!r}.")
-    return float(level)
-
-
-def checked_positive(value: object, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise RequestError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)

@@ -76,17 +76,20 @@ def estimate(rows: Rows, known_sigma: float | None = None) -> Model:
 
 
 def solve_totals(layout: Layout, totals: Totals, rows: Rows | str, known_sigma: float | None) -> Model:
-    summary, tally = totals
-    design = checked_design(layout, totals)
-    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
-    if design.width > tally.nobs == solution.rank:
+    model = solve_design(checked_design(layout, totals), totals, rows)
+    if model.design.width > model.nobs == model.solution.rank:
         raise DataError(
-            f"The model has {design.width} columns but only {counted(tally.nobs, 'usable row')}, "
-            "so infinitely many "
-            "sets of coefficients fit perfectly. Use fewer terms or more rows."
+            f"The model has {model.design.width} columns but only {counted(model.nobs, 'usable row')}, so "
+            "infinitely many sets of coefficients fit perfectly. Use fewer terms or more rows."
         )
     remarks, files = ((), ()) if isinstance(rows, str) else (source_remarks(rows), rows.source.files)
-    return Model(design, summary, tally, solution, digits, rows, known_sigma, remarks, files)
+    return replace(model, known_sigma=known_sigma, remarks=remarks, input_files=files)
+
+
+def solve_design(design: Design, totals: Totals, rows: Rows | str) -> Model:
+    summary, tally = totals
+    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
+    return Model(design, summary, tally, solution, digits, rows)
 
 
 def source_remarks(rows: Rows) -> tuple[str, ...]:
@@ -101,17 +104,20 @@ def no_rows(dropped: Mapping[str, int]) -> DataError:
     return DataError(f"There are no usable rows: {why}.")
 
 
-def checked_design(layout: Layout, totals: Totals) -> Design:
-    summary, tally = totals
+def design_for(layout: Layout, tally: Tally) -> Design:
     if not tally.rows:
         raise no_rows(tally.dropped)
-    design = Design(layout, tally.levels)
+    return Design(layout, tally.levels)
+
+
+def checked_design(layout: Layout, totals: Totals) -> Design:
+    summary, tally = totals
+    design = design_for(layout, tally)
     y = summary.places[RESPONSE]
     if not summary.gram[0, y, y]:  # a constant column is its own origin
-        name = design.response + " less its offset" * bool(layout.recipe.formula.offsets)
         raise DataError(
-            f"The response {name} is constant ({summary.mean(y):g} in {counted(tally.nobs, 'usable row')}), "
-            "so there is no variation to explain."
+            f"The response {design.explained} is constant ({summary.mean(y):g} in "
+            f"{counted(tally.nobs, 'usable row')}), so there is no variation to explain."
         )
     return design
 

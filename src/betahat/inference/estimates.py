@@ -41,6 +41,12 @@ class Estimates:
     def p(self) -> Floats:
         return _two_sided(self.t, self.df)
 
+    def matrix(self) -> Floats:
+        """The covariances, with NaN for an estimate that has no standard error."""
+        matrix, missing = self.covariance.matrix(self.loadings), np.isnan(self.se)
+        matrix[missing] = matrix[:, missing] = np.nan
+        return matrix
+
     def interval(self, level: float) -> tuple[Floats, Floats]:
         return _interval(self.values, self.se, self.df, level)
 

@@ -13,6 +13,7 @@ from betahat.core.block import Block, Combinations
 from betahat.core.doubled import Sparse, transposed
 from betahat.core.solve import about_origins
 from betahat.core.summary import Summary
+from betahat.matrix.columns import Design
 from betahat.matrix.piece import Piece
 
 
@@ -31,6 +32,13 @@ class Forms:
     matrix: Doubled  # one column per form; one row per model column, then the response's
     origins: Mapping[Hashable, float]
     exact: bool
+
+    @classmethod
+    def of_columns(
+        cls, design: Design, matrix: Doubled, origins: Mapping[Hashable, float], *, exact: bool
+    ) -> Forms:
+        """Combinations that leave the response out, and so serve rows that have none."""
+        return cls(design, np.pad(matrix, ((0, 0), (0, 1), (0, 0))), origins, exact)
 
     def on(self, block: Block) -> Combinations:
         origin = np.zeros(len(block.keys))

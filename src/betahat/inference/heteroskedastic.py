@@ -18,6 +18,7 @@ from betahat.inference.model import Model
 from betahat.inference.options import Named
 from betahat.matrix.piece import Piece
 
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # of 1 - h, by which a squared residual is divided
 FULL_LEVERAGE = 1 - 1e-11  # beyond this, 1 - h is lost in h's rounding
 
 # Columns that cancel by more than this would cost the meat its 13th digit, so Q's rows are formed first.
@@ -38,7 +39,7 @@ class _Meat(NamedTuple):
 
 
 def heteroskedastic(model: Model, rows: Rows, kind: Named) -> Covariance:
-    power, q = {"HC2": 1, "HC3": 2}.get(kind, 0), model.q_forms()
+    power, q = LEVERAGE_POWERS.get(kind, 0), model.q_forms()
     in_q = bool(model.solution.amplification.max(initial=0) > _SUMMARY_CANCELLATION)
     measures = model.q_forms(residual=True) if power else model.residual_form
     found = rows.fold(partial(_meat, measures, q, model.sigma, power, in_q), _Meat.merge)

@@ -13,10 +13,12 @@ from betahat.core.arrays import Floats
 from betahat.core.doubled import doubled, rational, rounded
 from betahat.errors import RequestError, listing
 from betahat.formula import columns_of, label
+from betahat.formula.coefficients import index_of
 from betahat.formula.hypothesis import parse_hypothesis
 from betahat.formula.tree import Call, Column, Constant, Expression
+from betahat.inference.arguments import checked_positive
 from betahat.inference.covariance import Covariance
-from betahat.inference.distributions import checked_positive, t_tail
+from betahat.inference.distributions import t_tail
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
 from betahat.inference.wald import Frame, Test, undefined, wald
@@ -77,6 +79,12 @@ def _differentiate(model: Model, expression: Expression) -> Linearised:
     return Linearised(Fraction(power), gradient + power * math.log(a) * db if db.any() else gradient)
 
 
+def find_coefficient(model: Model, text: str) -> int | None:
+    """The one column that this text names, whatever its spacing and backticks."""
+    names = [text] if text in model.names else index_of(tuple(model.names)).spelled_like(text)
+    return model.names.index(names[0]) if len(names) == 1 else None
+
+
 def find_term(model: Model, text: object) -> TermColumns | None:
     """The term that this text names, whatever its spacing, backticks and order of variables."""
 
@@ -118,8 +126,8 @@ def estimate(model: Model, covariance: Covariance, texts: Sequence[str]) -> tupl
             gradients.append(gradient)
     found = Estimates(names, np.array(values), model.loadings(np.array(gradients).T)[0], covariance)
     notes = [
-        f"{names[j]} has no standard error, "
-        f"because {reasons[j] or covariance.reason(found.loadings[:, [j]])}."
+        f"{names[j]} has no standard error, because "
+        f"{reasons[j] or covariance.reason(found.loadings[:, [j]])}."
         for j in np.flatnonzero(np.isnan(found.se))
     ]
     return found, notes

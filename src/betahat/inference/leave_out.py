@@ -37,9 +37,8 @@ def leave_out(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     """
     k, column = model.solution.rank, cluster.columns[0]
     two_sided = cluster.kind == "CR2" and model.design.recipe.weights is not None
-    typical = (
-        float(model.summary.product(0, 0)) / model.nobs
-    )  # the mean weight, which keeps U and V alike in size
+    # The mean weight, which keeps U and V alike in size.
+    typical = float(model.summary.product(0, 0)) / model.nobs
     work = partial(_cluster_rows, model.q_forms(residual=True), column, typical if two_sided else None)
     keys, stacked = rows.fold(work, Grouped.merge).whole()
     codes, count = group_codes(keys)
@@ -134,9 +133,7 @@ class Satterthwaite:
     omega: Floats  # V'V
 
     def df(self, loadings: Floats) -> float:
-        """P[s, t] = diag(own[s, t]) + Z_s K Z_t' holds the covariances between clusters' parts of
-        contrasts s and t.
-        """
+        """P[s, t] = diag(own[s, t]) + Z_s K Z_t' relates the clusters' parts of contrasts s and t."""
         k, q = loadings.shape
         if q > 1 and q * q * self.count * max(k * min(self.count, 2 * k), 1000) > _MOST_WORK:
             return math.nan

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.caching import cached_property
-from betahat.core.arrays import Codes, Doubled, Floats
+from betahat.core.arrays import Codes, Doubled, Flags, Floats
 from betahat.core.doubled import Sparse, doubled, rounded, square_root, transposed
 from betahat.core.solve import Problem, Solution, solve
 from betahat.core.summary import Summary
@@ -27,6 +27,7 @@ from betahat.matrix.tally import Tally
 
 # Row-wise sums that cancel by less than this factor keep 13 digits in plain float64.
 PLAIN_CANCELLATION = 1e3
+_BROKEN = 1e-7  # the share of its terms that is left of a dependence which a contrast breaks
 
 
 class Noise(NamedTuple):
@@ -194,6 +195,23 @@ class Model:
     def loadings(self, contrasts: Floats) -> Doubled:
         """F a for each column a of `contrasts`."""
         return transposed(Sparse.of(doubled(contrasts.T)).times(transposed(self.solution.root)))
+
+    def estimates_of(self, contrasts: Floats) -> Doubled:
+        """a'beta for each column a of `contrasts`."""
+        return Sparse.of(doubled(contrasts.T)).times(self.solution.beta[:, :, None])[:, :, 0]
+
+    @cached_property
+    def dependences(self) -> Floats:
+        """The combinations of columns that vanish, without the entries that are rounding."""
+        solution = self.solution
+        sizes = np.abs(solution.dependences) * solution.norms[:-1]
+        noise = 10 * sizes @ self.problem.precision[:-1]
+        return np.where((sizes > noise[:, None]) | ~solution.kept, solution.dependences, 0)
+
+    def determines(self, contrasts: Floats) -> Flags:
+        """Which contrasts are the same whichever of the dependent columns is left out."""
+        terms = np.abs(self.dependences) @ np.abs(contrasts)
+        return np.asarray((np.abs(self.dependences @ contrasts) <= _BROKEN * terms).all(axis=0))
 
     def need_rows(self, what: str) -> Rows:
         if isinstance(self.rows, str):

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from betahat.errors import listing
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
-from betahat.inference.wald import overall
+from betahat.inference.wald import Test
 
 _FEW_DIGITS = 8
 
 
-def absences(model: Model, coefficients: Estimates) -> Iterator[str]:
-    """Why each statistic that is NaN does not exist."""
+def absences(model: Model, coefficients: Estimates, overall: Callable[[], Test]) -> Iterator[str]:
+    """Why each statistic that is NaN does not exist. Only a robust covariance needs the `overall` test."""
     covariance = coefficients.covariance
     if len(model.solution.dependences):
         yield from _aliasing(model)
@@ -24,14 +24,13 @@ def absences(model: Model, coefficients: Estimates) -> Iterator[str]:
         return
     if not model.df_resid:
         yield (
-            f"The {model.nobs:,} rows determine the coefficients exactly and leave no residual degrees "
-            "of freedom, "
-            "so sigma, standard errors and tests do not exist."
+            f"The {model.nobs:,} rows determine the coefficients exactly and leave no residual degrees of "
+            "freedom, so sigma, standard errors and tests do not exist."
         )
     elif model.exact:
         yield (
-            "The fit is exact: the residuals are zero to rounding, "
-            "so standard errors are zero and tests do not exist."
+            "The fit is exact: the residuals are zero to rounding, so standard errors are zero and tests "
+            "do not exist."
         )
     elif covariance.meat is not None:
         missing = np.flatnonzero(np.isnan(coefficients.se) & model.solution.kept)
@@ -42,7 +41,7 @@ def absences(model: Model, coefficients: Estimates) -> Iterator[str]:
                 f"{listing(names)} {'has' if len(names) == 1 else 'have'} no standard error, "
                 f"because {reason}."
             )
-        if model.df_model and (note := overall(model, covariance).note):
+        if model.df_model and (note := overall().note):
             repeated = any(reason in note for reason in reasons.values())
             yield (
                 "Nor is there an overall F test."
@@ -100,15 +99,13 @@ def remarks(model: Model) -> Iterator[str]:
             )
         if alike := _alike(levels):
             yield (
-                f"{factor} has the levels {listing(map(repr, alike))}, "
-                "which differ only in how they are typed. "
-                "They count as different levels; if they are one, spell them alike in the data."
+                f"{factor} has the levels {listing(map(repr, alike))}, which differ only in how they are "
+                "typed. They count as different levels; if they are one, spell them alike in the data."
             )
     if not model.centred:
         yield "The columns do not span a constant, so R2 and F are uncentred: they compare the fit with zero."
     if model.digits < _FEW_DIGITS:
         yield (
-            f"Only {int(model.digits)} digits of the coefficients are certain, "
-            "because columns nearly cancel. "
-            "Centring them, or using poly() for powers, would help."
+            f"Only {int(model.digits)} digits of the coefficients are certain, because columns nearly "
+            "cancel. Centring them, or using poly() for powers, would help."
         )

@@ -14,8 +14,9 @@ from betahat.core.doubled import doubled, square_root, transposed
 from betahat.engine.passes import Rows
 from betahat.errors import DataError, RequestError, suggest
 from betahat.formula.tree import Column
+from betahat.inference.arguments import checked_level
 from betahat.inference.covariance import Covariance
-from betahat.inference.distributions import checked_level, t_critical
+from betahat.inference.distributions import t_critical
 from betahat.inference.forms import Forms, origins_of
 from betahat.inference.model import Model, as_terms
 from betahat.matrix.layout import Layout
@@ -83,7 +84,7 @@ class Predictor:
 
     def _forms(self, matrix: Floats, *, exact: bool) -> Forms:
         origins = {} if self.model.absorbed else origins_of(self.model.summary)
-        return Forms(self.model.design, np.pad(matrix, ((0, 0), (0, 1), (0, 0))), origins, exact)
+        return Forms.of_columns(self.model.design, matrix, origins, exact=exact)
 
     def _predict(
         self, piece: Piece, form: Forms, q: Forms, null: Forms, weights: str | None

@@ -44,9 +44,7 @@ def _model(recipe: Recipe, source: Source, client: Any, known_sigma: float | Non
 
 
 def with_vcov(model: Model, vcov: Vcov) -> tuple[Model, Covariance]:
-    """The same model, unless a cluster or time is missing in some of its rows: one row mask covers them
-    all.
-    """
+    """The same model, unless a cluster or time is missing in some rows: one row mask covers them all."""
     try:
         return model, covariance_of(model, vcov)
     except GapError:

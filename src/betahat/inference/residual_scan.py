@@ -57,21 +57,15 @@ def scan(model: Model) -> Scan:
     return Scan(powers, outside, steps, before, suspects, pinned)
 
 
-def _root_weights(piece: Piece) -> Floats | float:
-    return 1.0 if piece.precision is None else np.sqrt(np.abs(piece.precision))
-
-
 def _scan(measures: Forms, scale: Scale, directions: Forms, piece: Piece) -> tuple[int, Floats, Scan]:
     found = Influence.of(measures, scale, piece)
-    keep, root = piece.keep, _root_weights(piece)
+    keep, root = piece.keep, piece.root_precision
     scaled = found.residual * root * (scale.df**0.5 / scale.residual_norm)
     e, counts = scaled[keep], np.ones(keep.sum()) if piece.counts is None else piece.counts[keep]
-    cooks = np.nan_to_num(found.cooks_d)
-    top = np.argpartition(-cooks, min(_SUSPECTS, len(cooks) - 1))[:_SUSPECTS]
-    top = top[cooks[top] > 0]
+    top = found.strongest(_SUSPECTS)
     shifts = -directions.values(piece.block.take(top)) * (scaled * root)[top] / (1 - found.leverage[top])
     suspects = [
-        Suspect(float(cooks[row]), float(found.leverage[row]), piece.batch.place(row), shift)
+        Suspect(float(found.cooks_d[row]), float(found.leverage[row]), piece.batch.place(row), shift)
         for row, shift in zip(top.tolist(), shifts.T, strict=True)
     ]
     pinned = [piece.batch.place(row) for row in np.flatnonzero(found.leverage == 1).tolist()]
@@ -95,9 +89,8 @@ class Auxiliary(NamedTuple):
         extra = np.array([places[name] for name in (*added, response)])
         coding = Sparse(k + len(extra), coding.rows, coding.columns, coding.values)
         coding = coding.plus(np.arange(k, coding.height), extra, doubled(np.ones(len(extra))))
-        precision = np.append(
-            model.problem.precision[:k], np.full(len(extra), 1e-10)
-        )  # the added ones are rounded
+        # The added columns are rounded.
+        precision = np.append(model.problem.precision[:k], np.full(len(extra), 1e-10))
         problem = Problem(coding, model.problem.carriers, precision)
         return solve(self.summary, problem.after_constant() if constant else problem)
 
@@ -144,7 +137,7 @@ def _auxiliaries(
     curved: Sequence[tuple[TermColumns, tuple[float, float]]],
     piece: Piece,
 ) -> tuple[Summary, Summary]:
-    block, root = piece.block, _root_weights(piece)
+    block, root = piece.block, piece.root_precision
     e = residual_form.values(block)[0] / square_root(model.rss, model.df_resid)
     fitted = (fitted_form.values(block)[0] - centre[0]) / centre[1]
     lag, keep = np.zeros(block.size), piece.keep

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Floats
+from betahat.core.arrays import Floats, Indices
 from betahat.core.doubled import Sparse, doubled, square_root, transposed
 from betahat.errors import RequestError
 from betahat.inference.forms import Forms
@@ -39,10 +39,8 @@ def fitted(model: Model) -> Floats:
 
 def design_matrix(model: Model) -> Floats:
     """The columns as the formula defines them, before any fixed effects are absorbed."""
-    k = model.design.width
-    return form_values(
-        model, Forms(model.design, doubled(np.eye(k + 1, k)), {}, exact=False), "design_matrix"
-    )
+    identity = doubled(np.eye(model.design.width))
+    return form_values(model, Forms.of_columns(model.design, identity, {}, exact=False), "design_matrix")
 
 
 class Scale(NamedTuple):
@@ -76,9 +74,8 @@ class Influence(NamedTuple):
     def of(cls, measures: Forms, scale: Scale, piece: Piece) -> Influence:
         block = measures.space.block(piece)
         residual, h = block.value_and_squares(measures.on(block))
-        share = residual / scale.residual_norm
-        if piece.precision is not None:
-            share, h = share * np.sqrt(np.abs(piece.precision)), h * piece.precision
+        share = residual / scale.residual_norm * piece.root_precision
+        h = h if piece.precision is None else h * piece.precision
         h[h > FULL_LEVERAGE] = 1
         rest = np.where(h < 1, 1 - h, np.nan)
         standard = share * np.sqrt(scale.df / rest)
@@ -92,6 +89,12 @@ class Influence(NamedTuple):
             standard**2 * h / (max(scale.rank, 1) * rest),
             student * np.sqrt(h / rest),
         )
+
+    def strongest(self, count: int) -> Indices:
+        """Up to so many rows, by Cook's distance."""
+        cooks = np.nan_to_num(self.cooks_d)
+        top = np.argpartition(-cooks, min(count, len(cooks) - 1))[:count]
+        return top[cooks[top] > 0]
 
 
 def augment(model: Model) -> dict[str, Floats]:
@@ -122,6 +125,4 @@ def dfbetas(model: Model) -> Floats:
 def _dfbetas(measures: Forms, scale: Scale, directions: Forms, piece: Piece) -> Floats:
     found = Influence.of(measures, scale, piece)
     factor = found.student_residual / np.sqrt(np.where(found.leverage < 1, 1 - found.leverage, np.nan))
-    if piece.precision is not None:
-        factor *= np.sqrt(np.abs(piece.precision))
-    return directions.values(piece.block) * factor
+    return directions.values(piece.block) * (factor * piece.root_precision)

@@ -68,11 +68,9 @@ class Subset(Source):
 
     def __init__(self, whole: Whole, rows: Indices) -> None:
         self.whole, self.rows, self.size = whole, rows, len(rows)
-        self.names, self.flavour, self.files = (
-            whole.source.names,
-            whole.source.flavour,
-            whole.source.files,
-        )
+        self.names = whole.source.names
+        self.flavour = whole.source.flavour
+        self.files = whole.source.files
 
     @cached_property
     def index(self) -> Any:
@@ -99,9 +97,8 @@ def in_runs(codes: Codes, count: int) -> tuple[Indices | None, Indices]:
     """
     order = None
     if (codes[1:] < codes[:-1]).any():
-        order = np.argsort(
-            codes.astype(np.int16) if count < 2**15 else codes, kind="stable"
-        )  # 16 bits sort by radix
+        # 16 bits sort by radix.
+        order = np.argsort(codes.astype(np.int16) if count < 2**15 else codes, kind="stable")
         codes = codes[order]
     return order, np.searchsorted(codes, np.arange(count + 1, dtype=np.int32))
 

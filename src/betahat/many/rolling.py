@@ -15,9 +15,8 @@ from betahat.engine.passes import Rows
 from betahat.errors import RequestError, counted, listing
 from betahat.formula import label
 from betahat.formula.tree import Formula
-from betahat.inference.estimate import Totals, no_rows, read, solve_accurately
+from betahat.inference.estimate import Totals, design_for, read, solve_design
 from betahat.inference.forms import Forms
-from betahat.inference.model import Model
 from betahat.many.held import Chosen, Subset, Whole, groups_in, regressions
 from betahat.many.windows import Window
 from betahat.matrix.columns import Design
@@ -57,10 +56,7 @@ def roll(
     _check(recipe, window, time)
     whole = Whole(source, recipe, "rolling")
     piece = Piece(Layout(recipe), whole)
-    tally = Totals.of(piece).tally  # refuses what a single fit would
-    if not tally.rows:
-        raise no_rows(tally.dropped)
-    design = Design(piece.layout, tally.levels)
+    design = design_for(piece.layout, Totals.of(piece).tally)  # refuses what a single fit would
     groups, keys = groups_in(whole, by)
     spans, tied = window.spans(groups, len(keys[0]) if by else 1, _times(piece, time), piece.keep)
     least = _fewest(fewest, window, design.width)
@@ -122,14 +118,9 @@ def _fewest(given: object, window: Window, columns: int) -> int:
 def _times(piece: Piece, time: str | None) -> Floats | None:
     if time is None:
         return None
-    if time in piece.recipe.numbers:  # counted from the first, where float64 would merge close ones
-        times, rest = piece.column(time), piece.batch.remainder(time)
-        return times if rest is None else times - np.nanmin(times) + rest
-    labels, place = (
-        piece.labels(time),
-        {name: j for j, name in enumerate(piece.recipe.labels[time].order or ())},
-    )
-    return np.array([*(place[name] for name in labels.levels), np.nan])[labels.codes]
+    times = piece.times(time, piece.recipe)
+    rest = piece.batch.remainder(time) if time in piece.recipe.numbers else None
+    return times if rest is None else times - np.nanmin(times) + rest  # where float64 would merge close ones
 
 
 def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Windows:
@@ -157,9 +148,8 @@ def _solve(design: Design, piece: Piece, spans: Indices, fewest: int) -> _Window
             for part, exponent in ((found.coef, y - x), (found.unit_se, -x), (found.extra, y), (norm, y)):
                 np.ldexp(part, exponent, out=part)
     doubtful = np.isnan(found.error) & (found.nobs >= fewest)
-    if (
-        blank := ((found.rank < k) | (norm == 0))[spans[0]]
-    ).any():  # which squares that underflow would mimic
+    blank = ((found.rank < k) | (norm == 0))[spans[0]]
+    if blank.any():  # squares that underflow would look the same
         tiny = ((values[0] != 0) & (np.abs(values[0]) < 2.0**-UNSCALED)).any(axis=0)[spans[0]]
         before = np.append(0, np.cumsum(tiny))
         doubtful[spans[0]] |= blank & (before[spans[2]] > before[spans[1]])
@@ -173,9 +163,8 @@ def _usual_exponent(column: Floats) -> int:
 
 def _refit(design: Design, whole: Whole, members: Indices, row: int, found: _Windows) -> None:
     """Fit one window as `ols` would, with a second pass, because its columns nearly cancel."""
-    (summary, tally), rows = read(Rows.of(Subset(whole, members), design.layout))
-    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
-    model = Model(design, summary, tally, solution, digits, rows)
+    model = solve_design(design, *read(Rows.of(Subset(whole, members), design.layout)))
+    solution = model.solution
     lost = ~solution.kept | (np.isnan(found.coef[:, row]) & (found.rank[row] == solution.rank))
     found.coef[:, row] = np.where(lost, np.nan, model.coef)
     found.unit_se[:, row] = np.where(lost, np.nan, solution.unit_se)

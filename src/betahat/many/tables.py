@@ -12,9 +12,10 @@ from betahat.core.accuracy import digits_within
 from betahat.core.many import Figures
 from betahat.errors import BetahatError
 from betahat.inference import notes
+from betahat.inference.covariance import Covariance
 from betahat.inference.estimates import Estimates, tidy_columns
 from betahat.inference.glance import glance
-from betahat.inference.model import log_likelihood
+from betahat.inference.model import Model, log_likelihood
 from betahat.inference.wald import overall
 from betahat.many.each import Each
 from betahat.sources import Field
@@ -56,15 +57,7 @@ def statistics(each: Each) -> Columns:
     parts: list[tuple[int, Any, Mapping[str, Any]]] = []
     for (response, group), fit in each.alone.items():
         if not isinstance(fit, BetahatError):
-            reason = " ".join(notes.absences(fit[0], Estimates.coefficients(*fit)))
-            row = glance(*fit, overall(*fit)) | {"reason": reason}
-            parts.append(
-                (
-                    response,
-                    [group],
-                    {name: objects([x]) if isinstance(x, str) else [x] for name, x in row.items()},
-                )
-            )
+            parts.append((response, [group], _of_fit(*fit)))
     parts += [
         (response, groups, _of_figures(found)) for response, (_, groups, found) in each.together.items()
     ]
@@ -73,6 +66,13 @@ def statistics(each: Each) -> Columns:
         row = dict.fromkeys(names, np.full(1, np.nan)) | {"vcov": objects([""]), "reason": objects([reason])}
         parts.append((response, [group], row))
     return _stacked(each, parts)
+
+
+def _of_fit(model: Model, covariance: Covariance) -> dict[str, Any]:
+    test = overall(model, covariance)
+    reason = " ".join(notes.absences(model, Estimates.coefficients(model, covariance), lambda: test))
+    row = glance(model, covariance, test) | {"reason": reason}
+    return {name: objects([value]) if isinstance(value, str) else [value] for name, value in row.items()}
 
 
 def _of_figures(found: Figures) -> Columns:

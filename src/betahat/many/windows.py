@@ -46,8 +46,7 @@ class Window:
         return cls(duration=round(seconds * 1e6))
 
     def spans(self, groups: Codes, count: int, times: Floats | None, keep: Flags) -> tuple[Indices, bool]:
-        """The kept rows in order, with where in that list each one's window starts and ends; and
-        whether times tie.
+        """The kept rows in order, with where in that list each one's window lies; and whether times tie.
 
         A window of so many rows counts the incomplete ones too, so that it never reaches further back.
         Other windows hold all the rows of their last moment, so the order of those does not matter.

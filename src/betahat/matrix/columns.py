@@ -89,9 +89,8 @@ class Design:
     def _fully_coded(self) -> Iterator[set[Variable]]:
         """R's rule: a factor has contrasts where an earlier term spans the rest of its term."""
         formula, is_factor = self.recipe.formula, self.recipe.is_factor
-        spanned: defaultdict[frozenset[Variable], list[set[Variable]]] = defaultdict(
-            list
-        )  # by number variables
+        # The factors of earlier terms, by their number variables.
+        spanned: defaultdict[frozenset[Variable], list[set[Variable]]] = defaultdict(list)
         if formula.intercept or formula.effects:
             spanned[frozenset()].append(set())
         for term in formula.terms:
@@ -134,6 +133,11 @@ class Design:
     @property
     def response(self) -> str:
         return self.recipe.formula.responses[0].label
+
+    @property
+    def explained(self) -> str:
+        """What the columns are fitted to, in words."""
+        return self.response + " less its offset" * bool(self.recipe.formula.offsets)
 
     def term_of(self, column: int) -> TermColumns | None:
         """None for the intercept."""

@@ -28,9 +28,8 @@ from betahat.matrix.piece import Piece
 from betahat.matrix.recipe import Recipe, calls_in
 
 Fact = TypeVar("Fact")
-Pass: TypeAlias = tuple[
-    Callable[[Piece], Any], Callable[[Any, Any], Any]
-]  # the work on a piece, and the merge
+# The work on a piece, and the merge.
+Pass: TypeAlias = tuple[Callable[[Piece], Any], Callable[[Any, Any], Any]]
 Learner: TypeAlias = Generator[Pass, Any, Fact]
 Facts: TypeAlias = tuple[float, ...]
 
@@ -101,8 +100,8 @@ def _learn(call: Call) -> Learner[Facts]:
     mean, sd = summary.mean(1), square_root(summary.centred_squares(1), max(n - 1, 1))
     if sd == 0 and call.function not in ("center", "mean"):
         raise DataError(
-            f"{label(call)} needs values that differ, "
-            f"but {label(call.argument)} is {mean:g} in every row used."
+            f"{label(call)} needs values that differ, but {label(call.argument)} is {mean:g} in every row "
+            "used."
         )
     if call.function == "poly":
         return (yield from _recurrence(call, mean, sd))
@@ -112,9 +111,7 @@ def _learn(call: Call) -> Learner[Facts]:
 
 
 def _recurrence(call: Call, mean: float, sd: float) -> Learner[Facts]:
-    """The rows of the solve's root are the orthonormal polynomials; their leading coefficients give the
-    recurrence.
-    """
+    """The root's rows are the orthonormal polynomials, whose leading coefficients give the recurrence."""
     degree = whole_setting(call, "degree")
     summary: Summary = yield partial(_powers, call.argument, degree, mean, sd), Summary.merge
     solution = solve(summary, Problem.plain([*range(degree + 1), 0], intercept=True))

@@ -104,7 +104,7 @@ def add_up(codes: Codes, count: int, values: Floats) -> tuple[Indices, Floats]:
     return np.arange(count), sum_by(codes, count, values)
 
 
-class Part(NamedTuple):
+class Tranche(NamedTuple):
     keys: Keys
     values: Floats
     filled: Flags  # the others stand for groups without a kept row
@@ -114,12 +114,12 @@ class Part(NamedTuple):
 class Grouped:
     """Rows of values with their groups. Parts pile up, and are shrunk only when they have doubled."""
 
-    parts: list[Part]
+    parts: list[Tranche]
     shrink: Shrink = add_up
 
     @classmethod
     def of(cls, keys: Keys, values: Floats, shrink: Shrink = add_up) -> Grouped:
-        return cls([Part(keys, values, np.ones(len(values), bool))], shrink)
+        return cls([Tranche(keys, values, np.ones(len(values), bool))], shrink)
 
     def merge(self, other: Grouped) -> Grouped:
         last = self.parts[-1]

@@ -33,9 +33,8 @@ class Input(NamedTuple):
 
 class TermLayout(NamedTuple):
     factors: tuple[Variable, ...]
-    products: list[
-        Product
-    ]  # one for each choice of a column from each number variable, the first varying fastest
+    # One for each choice of a column from each number variable, the first varying fastest.
+    products: list[Product]
 
 
 def too_many_columns(count: int, largest: str | None) -> LimitError:

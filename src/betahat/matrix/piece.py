@@ -22,6 +22,7 @@ from betahat.matrix.evaluate import Evaluator, bare
 from betahat.matrix.groups import Keys, combined, in_use, spelled
 from betahat.matrix.layout import MOST_COLUMNS, Input, Layout, too_many_columns
 from betahat.matrix.levels import level_names
+from betahat.matrix.recipe import Recipe
 from betahat.sources.base import Batch, Labels
 
 
@@ -46,6 +47,19 @@ class Piece:
 
     def labels(self, name: str) -> Labels:
         return self.values.labels(Column(name)).tight()
+
+    def times(self, name: str, recipe: Recipe) -> Floats:
+        """A column that the recipe watches as a time: numbers, or the places of its declared order."""
+        if name in recipe.numbers:
+            return self.column(name)
+        labels = self.labels(name)
+        place = {level: j for j, level in enumerate(recipe.labels[name].order or ())}
+        return np.array([*(place[level] for level in labels.levels), np.nan])[labels.codes]
+
+    @property
+    def root_precision(self) -> Floats | float:
+        """What a residual is multiplied by, to have the variance sigma^2. Dropped rows may hold anything."""
+        return 1.0 if self.precision is None else np.sqrt(np.abs(self.precision))
 
     @property
     def precision(self) -> Floats | None:
@@ -232,9 +246,8 @@ class Piece:
             }
         name = max(sizes, key=lambda name: np.nan_to_num(sizes[name], posinf=0), default="")
         raise DataError(
-            f"Column {name!r}, or a power or product of it, "
-            "is beyond what float64 can hold (about 1e-304 to 1e304). "
-            "Rescale the column."
+            f"Column {name!r}, or a power or product of it, is beyond what float64 can hold (about 1e-304 "
+            "to 1e304). Rescale the column."
         )
 
     def first(self, bad: Flags) -> int | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from betahat.caching import cached_property
 from betahat.errors import DataError, FormulaError, RequestError, suggest
 from betahat.formula import columns_of, label
+from betahat.formula.tokens import spelled
 from betahat.formula.tree import Call, Column, Expression, Formula, Operation, Variable
 from betahat.matrix.evaluate import Frozen, bare, text_comparison
 from betahat.sources.base import Field, Source
@@ -175,7 +176,7 @@ def calls_in(expression: Expression) -> Iterator[Call]:
 
 
 def _not_numbers(name: str, expression: Expression, role: str) -> str:
-    spelt = name if name.isidentifier() else f"`{name}`"
+    spelt = spelled(name)
     if expression == Column(name):
         return (
             f"The {role} {name!r} holds text. To use one of its levels as 0 or 1, "

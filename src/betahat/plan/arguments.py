@@ -10,8 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from betahat.errors import LimitError, RequestError, listing, suggest
-from betahat.formula.coefficients import index_of
-from betahat.inference.hypotheses import find_term
+from betahat.inference.hypotheses import find_coefficient, find_term
 from betahat.inference.model import Model
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, so that numpy.random loads on first use
@@ -21,9 +20,8 @@ def find_column(model: Model, text: object) -> int | None:
     """The column that this text names, as a coefficient or as a term that has no other."""
     if not isinstance(text, str):
         raise RequestError(f"Name the coefficient in text, not as a value of type {type(text).__name__}.")
-    names = [text] if text in model.names else index_of(tuple(model.names)).spelled_like(text)
-    if len(names) == 1:
-        return model.names.index(names[0])
+    if (column := find_coefficient(model, text)) is not None:
+        return column
     if (term := find_term(model, text)) is None or not term.columns:
         return None
     if len(term.columns) > 1:

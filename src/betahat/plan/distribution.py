@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from betahat.caching import cached_property
 from betahat.core.arrays import Floats
 from betahat.core.doubled import lengths
 from betahat.errors import RequestError
+from betahat.inference.arguments import checked_level
 from betahat.inference.covariance import Covariance
-from betahat.inference.distributions import checked_level
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
 from betahat.inference.sandwich import without_rows
@@ -61,20 +61,12 @@ class Joint:
     def estimates(self) -> Estimates:
         return Estimates.coefficients(self.model, self.covariance)
 
-    def matrix(self) -> Floats:
-        return self._where_defined(self.covariance.matrix(self.estimates.loadings))
-
     @cached_property
     def correlation(self) -> Floats:
         """From loadings of unit variance, since the covariances themselves may lie outside float64."""
-        se = self.estimates.se
-        matrix = self.covariance.matrix(self.estimates.loadings / np.where(se > 0, se, np.inf))
-        np.fill_diagonal(matrix, 1)
-        return self._where_defined(matrix)
-
-    def _where_defined(self, matrix: Floats) -> Floats:
-        missing = np.isnan(self.estimates.se)
-        matrix[missing] = matrix[:, missing] = np.nan
+        found = self.estimates
+        matrix = replace(found, loadings=found.loadings / np.where(found.se > 0, found.se, 1)).matrix()
+        np.fill_diagonal(matrix, np.where(np.isnan(found.se), np.nan, 1))
         return matrix
 
     def _column(self, term: str) -> int:

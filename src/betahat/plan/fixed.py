@@ -16,11 +16,10 @@ from betahat.engine.passes import Rows
 from betahat.errors import DataError, FormulaError, LimitError, RequestError, counted, listing
 from betahat.formula import parse
 from betahat.formula.tree import Constant, Formula, Variable
-from betahat.inference.estimate import learn, no_rows, read, solve_accurately
+from betahat.inference.estimate import design_for, learn, read, solve_design
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
 from betahat.inference.options import Vcov, columns_for
-from betahat.matrix.columns import Design
 from betahat.matrix.layout import Layout
 from betahat.matrix.piece import Piece
 from betahat.matrix.recipe import Recipe
@@ -51,12 +50,8 @@ def absorbed_refusal() -> RequestError:
 
 def factored(recipe: Recipe, source: Source) -> Model:
     """The solve of a response of zeros, which gives the rank and the root as any fit of these rows would."""
-    (summary, tally), rows = read(learn(Rows.of(source, Layout(recipe))))
-    if not tally.rows:
-        raise no_rows(tally.dropped)
-    design = Design(rows.layout, tally.levels)
-    solution, digits = solve_accurately(design, design.problem(summary.keys), summary, design.rounding, rows)
-    return Model(design, summary, tally, solution, digits, rows)
+    totals, rows = read(learn(Rows.of(source, Layout(recipe))))
+    return solve_design(design_for(rows.layout, totals.tally), totals, rows)
 
 
 class _Kept(NamedTuple):
@@ -86,10 +81,8 @@ class Fixed:
     def of(cls, model: Model, vcov: Vcov) -> Fixed:
         if model.absorbed:
             raise absorbed_refusal()
-        rows, (groups, times) = (
-            model.need_rows("A simulation").require_local("A simulation"),
-            columns_for(vcov),
-        )
+        rows = model.need_rows("A simulation").require_local("A simulation")
+        groups, times = columns_for(vcov)
         if model.nobs * model.solution.rank > MOST_VALUES:
             raise LimitError(
                 f"A simulation holds its design in memory, up to {MOST_VALUES:,} values, and this one has "
@@ -124,17 +117,9 @@ def _kept(q: Forms, recipe: Recipe, groups: Sequence[str], times: Sequence[str],
     root_weight = np.ones(len(rows)) if piece.precision is None else np.sqrt(piece.precision[rows])
     offset = np.zeros(len(rows)) if piece.offset is None else piece.offset[rows]
     labels = [piece.labels(name) for name in groups]
-    periods = [_periods(recipe, name, piece)[rows] for name in times]
+    periods = [piece.times(name, recipe)[rows] for name in times]
     if any((found.codes[rows] < 0).any() for found in labels) or np.isnan(periods).any():
         raise DataError(f"There are gaps in {listing((*groups, *times))}. Fit again without those rows.")
     keys = [found.levels[found.codes[rows]] for found in labels] + periods
     weighted = values.T[rows] * root_weight[:, None]
     return _Kept(piece.batch.start + rows, weighted, root_weight, offset, keys, piece.batch.size)
-
-
-def _periods(recipe: Recipe, time: str, piece: Piece) -> Floats:
-    if time in recipe.numbers:
-        return piece.column(time)
-    labels = piece.labels(time)
-    place = {name: j for j, name in enumerate(recipe.labels[time].order or ())}
-    return np.array([*(place[name] for name in labels.levels), np.nan])[labels.codes]

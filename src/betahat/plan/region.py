@@ -153,8 +153,9 @@ class Region:
         return np.asarray(self.model.solution.root[0] * math.sqrt(_REFERENCE_POINTS))
 
     def moments(self, steps: float) -> Floats:
-        """The information of one run, averaged over every combination of the levels and of so many even
-        steps along each range. Infinitely many give the average over the region.
+        """The information of one run, averaged over the levels and so many even steps along each range.
+
+        Infinitely many give the average over the region.
         """
         cells = math.prod(len(axis.values) for axis in self.axes if isinstance(axis, Levels))
         ranges = sum(isinstance(axis, Range) for axis in self.axes)

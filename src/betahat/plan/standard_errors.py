@@ -9,17 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import sum_by
-from betahat.errors import RequestError, counted
+from betahat.errors import counted
 from betahat.inference.autocorrelated import lags_for, window_sums
-from betahat.inference.clustered import describe, enough_clusters, few_clusters
+from betahat.inference.clustered import describe, enough_clusters, few_clusters, multiplier_of, ways_of
 from betahat.inference.covariance import VANISHED, Covariance
-from betahat.inference.heteroskedastic import FULL_LEVERAGE
+from betahat.inference.heteroskedastic import FULL_LEVERAGE, LEVERAGE_POWERS
 from betahat.inference.leave_out import adjustment
 from betahat.inference.options import HAC, Cluster, Named, Vcov
 from betahat.matrix.groups import group_codes
@@ -54,7 +53,7 @@ def estimator_for(fixed: Fixed, unit: Floats, vcov: Vcov) -> Estimator:
 
 
 def _heteroskedastic(fixed: Fixed, unit: Floats, kind: Named) -> Estimator:
-    model, power = fixed.model, {"HC2": 1, "HC3": 2}.get(kind, 0)
+    model, power = fixed.model, LEVERAGE_POWERS.get(kind, 0)
     leverage = np.einsum("ij,ij->i", fixed.q, fixed.q)
     full = (leverage > FULL_LEVERAGE) & bool(power)
     weights = np.square(fixed.q @ unit)
@@ -86,10 +85,9 @@ def _groups(fixed: Fixed, columns: Sequence[str]) -> tuple[Codes, int]:
 def _clustered(fixed: Fixed, unit: Floats, cluster: Cluster) -> Estimator:
     columns, rows = cluster.columns, (fixed.model.nobs - 1) / fixed.model.df_resid
     ways = []
-    for size in range(len(columns)):
-        for way in combinations(columns, size + 1):
-            codes, count = _groups(fixed, way)
-            ways.append((codes, count, (-1) ** size * rows * count / (count - 1)))
+    for way in ways_of(cluster):
+        codes, count = _groups(fixed, way)
+        ways.append((codes, count, rows * multiplier_of(way, count)))
     counts = [count for _, count, _ in ways[: len(columns)]]
     reason = (
         few_clusters(columns[0], counts[0]) if len(ways) == 1 else "its multi-way variance is not positive"
@@ -108,12 +106,8 @@ def _leave_out(fixed: Fixed, unit: Floats, cluster: Cluster) -> Estimator:
 
 def _newey_west(fixed: Fixed, unit: Floats, hac: HAC) -> Estimator:
     model = fixed.model
-    if hac.time is None and model.design.recipe.counts is not None:
-        raise RequestError(
-            "Rows with counts have no order of their own. Name the time column: HAC(time=...)."
-        )
     times, codes = np.unique(fixed.places if hac.time is None else fixed.keys[hac.time], return_inverse=True)
-    lags, panel = lags_for(hac, len(times)), len(times) < model.nobs
+    lags, panel = lags_for(model, hac, len(times)), len(times) < model.nobs
     description = f"{'Driscoll-Kraay' if panel else 'Newey-West'}, {counted(lags, 'lag')}"
     covariance = Covariance(hac, description, 1.0, len(times) - 1 if panel else model.df_resid)
     ways = [(codes.astype(np.int32), len(times), 1 / (lags + 1))]

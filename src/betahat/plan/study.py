@@ -10,7 +10,7 @@ from typing import Literal
 
 from betahat.caching import cached_property
 from betahat.errors import LimitError, RequestError, counted, listing
-from betahat.inference.distributions import checked_level, checked_positive
+from betahat.inference.arguments import checked_level, checked_positive
 from betahat.plan.arguments import checked_count
 from betahat.plan.distribution import sigma_factors
 from betahat.plan.pilot import Pilot
@@ -56,16 +56,15 @@ def checked_question(
     values = {"n": size, "se": se, "effect": effect, "power": power}
     if set(given := [name for name, value in values.items() if value is not None]) not in _QUESTIONS:
         raise RequestError(
-            f"A plan cannot be made from {listing(given) or 'nothing'}{' alone' * (len(given) == 1)}. "
-            "To find n, give se, or effect and "
-            "power. Or give n: alone for the standard error, with effect for the power, or with power for "
-            "the smallest effect."
+            f"A plan cannot be made from {listing(given) or 'nothing'}{' alone' * (len(given) == 1)}. To "
+            "find n, give se, or effect and power. Or give n: alone for the standard error, with effect "
+            "for the power, or with power for the smallest effect."
         )
     question = Question(
         size,
         None if se is None else checked_positive(se, "se"),
         None if effect is None else _checked_effect(effect),
-        None if power is None else _checked_power(power),
+        None if power is None else checked_level(power, "power"),
         checked_level(alpha, "alpha"),
         checked_positive(spread, "spread"),
     )
@@ -90,12 +89,6 @@ def _checked_effect(effect: object) -> float:
     if isinstance(effect, bool) or not isinstance(effect, Real) or not math.isfinite(effect):
         raise RequestError(f"effect must be a number, in the coefficient's own units, not {effect!r}.")
     return float(effect)
-
-
-def _checked_power(power: object) -> float:
-    if not isinstance(power, Real) or not 0 < float(power) < 1:
-        raise RequestError(f"power must lie between 0 and 1, such as 0.8, not {power!r}.")
-    return float(power)
 
 
 def _checked_size(pilot: Pilot, n: object, clusters: object) -> int | None:
@@ -172,9 +165,8 @@ class Study:
         if self._size is None:
             aim = "standard error" if self.question.se else "effect"
             raise LimitError(
-                f"So small a{'n' * (aim == 'effect')} {aim} would take more than {MOST_ROWS:.0e} "
-                "rows. Check its "
-                f"units: the pilot's standard error for {self.pilot.term} is {self.pilot.se:.4g}."
+                f"So small a{'n' * (aim == 'effect')} {aim} would take more than {MOST_ROWS:.0e} rows. "
+                f"Check its units: the pilot's standard error for {self.pilot.term} is {self.pilot.se:.4g}."
             )
         return self._size
 

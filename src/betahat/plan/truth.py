@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.errors import DataError, RequestError, counted, listing
+from betahat.inference.arguments import checked_numbers
 from betahat.inference.model import Model
 from betahat.plan.arguments import column_of
 from betahat.plan.fixed import Fixed
@@ -80,13 +81,7 @@ def per_row(fixed: Fixed, given: Any, what: str) -> Floats:
 
 
 def numbers_from(given: Any, size: int, what: str) -> Floats:
-    try:
-        values = np.asarray(given)
-        if values.dtype.kind not in "biufO":
-            raise TypeError
-        values = np.where(np.ma.getmask(given), np.nan, values.astype(float))
-    except (TypeError, ValueError):
-        raise RequestError(f"The {what} must give numbers, not this {type(given).__name__}.") from None
+    values = checked_numbers(given, f"The {what}", "give numbers")
     if values.shape != (size,):
         raise RequestError(
             f"The {what} must give one number for each of the {counted(size, 'row')}, "

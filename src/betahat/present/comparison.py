@@ -19,6 +19,7 @@ from betahat.inference.options import HAC, Cluster
 from betahat.inference.wald import overall
 from betahat.matrix.columns import INTERCEPT
 from betahat.present.numbers import figures_for, fixed, number, p_value, share_of_one
+from betahat.present.shares import percent
 
 
 class Cell(NamedTuple):
@@ -252,7 +253,7 @@ def _statistics(entries: Sequence[Entry], choices: Choices) -> Iterator[Line]:
 
 def _notes(entries: Sequence[Entry], choices: Choices) -> Iterator[str]:
     if choices.below == "interval":
-        yield f"{100 * choices.level:.6g}% {BELOW['interval']} in brackets."
+        yield f"{percent(choices.level)} {BELOW['interval']} in brackets."
     elif choices.below == "t":
         letters = {"t" if entry.model.known_sigma is None else "z" for entry in entries}
         yield f"{' or '.join(sorted(letters))} statistics in parentheses."

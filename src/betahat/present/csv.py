@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from betahat.sources import Labels, spell
 
-_FORMULA = re.compile(
-    r"[\t\r\n]|\s*[-=+@\uff1d\uff0b\uff0d\uff20]"
-)  # with the full-width forms of those signs
+# With the full-width forms of those signs.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 

@@ -13,7 +13,7 @@ from betahat.present.page import Grid, Heading, Page, Paragraph
 
 
 def geometry_page(model: Model, found: Triangle) -> Page:
-    y = model.design.response + " less its offset" * bool(model.design.recipe.formula.offsets)
+    y = model.design.explained
     about = "about its mean" if model.centred else "about zero"
     about = f"within {listing(model.effect_sizes)}" if model.absorbed else about
     weighted = " Lengths and angles are weighted." * (model.design.recipe.weights is not None)
@@ -54,7 +54,6 @@ def _right_angle(model: Model, found: Triangle) -> str:
         else "No constant is among the columns, so they need not sum to zero, but"
     )
     return (
-        f"The residuals are at right angles to every column (the largest cosine is {cosine}): "
-        f"these are the normal equations. {follows} "
-        "Pythagoras gives TSS = ESS + RSS."
+        f"The residuals are at right angles to every column (the largest cosine is {cosine}): these are the "
+        f"normal equations. {follows} Pythagoras gives TSS = ESS + RSS."
     )

@@ -55,8 +55,8 @@ def gain(found: Optimum) -> str:
             f"which {counted(n, 'run')} cannot fill."
         )
     return (
-        f"It is {fixed(ratio)} times as efficient as even spacing, "
-        f"which would need {fixed(ratio)} runs for each of these."
+        f"It is {fixed(ratio)} times as efficient as even spacing, which would need {fixed(ratio)} runs for "
+        "each of these."
     )
 
 
@@ -78,8 +78,7 @@ def _advice(found: Optimum) -> Iterator[str]:
         )
     if found.learned:
         yield (
-            f"For {listing(found.learned)}, centres, "
-            "scales and knots are those of evenly spread values. A fit "
-            "learns its own from the runs, so give a spline its knots=."
+            f"For {listing(found.learned)}, centres, scales and knots are those of evenly spread values. A "
+            "fit learns its own from the runs, so give a spline its knots=."
         )
     yield "Carry out the runs in random order."

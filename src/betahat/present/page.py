@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import TypeAlias
+
+from betahat.terminal import width_of
 
 WIDTH = 100
 
@@ -19,15 +20,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def printable(text: str) -> str:
     """With whatever could drive a terminal spelled out, as Python would write it."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def width_of(text: str) -> int:
-    """In a terminal's cells."""
-    if text.isascii():
-        return len(text)
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
-    )
 
 
 def _wrapped(text: str, first: str = "", later: str = "") -> str:
@@ -41,7 +33,7 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
     )
 
 
-def _html(text: str) -> str:
+def html_text(text: str) -> str:
     """A dollar sign stands alone in an element, or a notebook would take two of them for mathematics."""
     return escape(printable(text)).replace("$", "<span>$</span>")
 
@@ -54,7 +46,7 @@ class Heading:
         return _wrapped(self.words)
 
     def html(self) -> str:
-        return f'<p style="margin:1em 0 .3em"><strong>{_html(self.words)}</strong></p>'
+        return f'<p style="margin:1em 0 .3em"><strong>{html_text(self.words)}</strong></p>'
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ class Paragraph:
         return _wrapped(self.words)
 
     def html(self) -> str:
-        return f'<p style="margin:.4em 0">{_html(self.words)}</p>'
+        return f'<p style="margin:.4em 0">{html_text(self.words)}</p>'
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,9 @@ class Bullets:
         return "\n".join(_wrapped(item, "- ", "  ") for item in self.items)
 
     def html(self) -> str:
-        return f'<ul style="margin:.4em 0">{"".join(f"<li>{_html(item)}</li>" for item in self.items)}</ul>'
+        return (
+            f'<ul style="margin:.4em 0">{"".join(f"<li>{html_text(item)}</li>" for item in self.items)}</ul>'
+        )
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ class Facts:
     def html(self) -> str:
         cell = 'style="text-align:left;vertical-align:top;padding:.15em 1em .15em 0"'
         rows = (
-            f"<tr><th {cell}>{_html(name)}</th><td {cell}>{_html(words)}</td></tr>"
+            f"<tr><th {cell}>{html_text(name)}</th><td {cell}>{html_text(words)}</td></tr>"
             for name, words in self.items
         )
         return f'<table class="facts" style="margin:.4em 0;border-collapse:collapse">{"".join(rows)}</table>'
@@ -127,7 +121,7 @@ class Grid:
         def row(cells: Sequence[str], tag: str) -> str:
             style = "padding:.2em .6em;white-space:nowrap;text-align:"
             return "".join(
-                f'<{tag} style="{style}{"left" if j < self.names else "right"}">{_html(cell)}</{tag}>'
+                f'<{tag} style="{style}{"left" if j < self.names else "right"}">{html_text(cell)}</{tag}>'
                 for j, cell in enumerate(cells)
             )
 

@@ -50,8 +50,8 @@ def headline(study: Study) -> str:
         )
     if asked.unknown == "effect":
         return (
-            f"With {size}{wide}, "
-            f"the smallest effect detected with {percent(study.power)} power is {number(study.effect)}."
+            f"With {size}{wide}, the smallest effect detected with {percent(study.power)} power is "
+            f"{number(study.effect)}."
         )
     return f"With {size}{wide}, the standard error is {number(study.se)}."
 
@@ -126,8 +126,8 @@ def _cautions(study: Study) -> Iterator[str]:
     words = f"The study is taken to repeat the pilot's mix of {mix}, and its rows to be complete."
     if pilot.cluster is not None:
         words += (
-            " It is counted in whole clusters, "
-            f"of {pilot.nobs / pilot.size:,.4g} rows on average like the pilot's."
+            f" It is counted in whole clusters, of {pilot.nobs / pilot.size:,.4g} rows on average like the "
+            "pilot's."
         )
     elif pilot.absorbed:
         words += (

@@ -66,9 +66,7 @@ class DaskSource(Source):
         return self._fields[name, as_labels]
 
     def _find_field(self, name: str, as_labels: bool) -> Field:
-        """The declared type, except for text and objects: those are judged in the first partition that
-        has values.
-        """
+        """The declared type. Text and objects are judged in the first partition that has values."""
         from dask.delayed import delayed
 
         declared, column = self._empty.field(name, as_labels=as_labels), self._frame[self._originals[name]]

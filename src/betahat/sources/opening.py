@@ -44,9 +44,8 @@ def open_source(data: Any, client: Any = None) -> Source:
         return file_source(data if isinstance(data, File) else File(data))
     advice = " For a plain array, use ols_xy(X, y)." if isinstance(data, np.ndarray) else ""
     raise DataError(
-        f"Cannot read data from a value of type {type(data).__name__}. Pass a pandas, polars, "
-        "Arrow or Dask frame, "
-        f"a dict of columns, a path or a bh.File.{advice}"
+        f"Cannot read data from a value of type {type(data).__name__}. Pass a pandas, polars, Arrow or Dask "
+        f"frame, a dict of columns, a path or a bh.File.{advice}"
     )
 
 

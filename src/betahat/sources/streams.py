@@ -1,4 +1,4 @@
-"""Sources that arrive a piece at a time, as polars frames."""
+"""Sources that arrive a fragment at a time, as polars frames."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from betahat.core.arrays import Indices
-from betahat.errors import DataError
+from betahat.errors import DataError, first_line
 from betahat.sources.base import Batch, Field, Source
 from betahat.sources.columns import Unusable
 from betahat.sources.memory import SURVEY_ROWS, ColumnBatch, Names, unusable
@@ -37,30 +37,30 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Fragment:
     """Any number of consecutive rows."""
 
     columns: dict[str, pl.Series]
     places: Places
     done: float | None = None  # the share of the source read by its end
 
-    def cut(self, start: int, stop: int) -> Piece:
+    def cut(self, start: int, stop: int) -> Fragment:
         """Some of the rows, without a copy."""
         columns = {name: series.slice(start, stop - start) for name, series in self.columns.items()}
-        return Piece(columns, replace(self.places, rows=self.places.rows[start:stop]), self.done)
+        return Fragment(columns, replace(self.places, rows=self.places.rows[start:stop]), self.done)
 
 
-class PieceBatch(ColumnBatch):
-    """Pieces end to end. They are joined column by column, by whoever asks for the column."""
+class FragmentBatch(ColumnBatch):
+    """Fragments end to end. They are joined column by column, by whoever asks for the column."""
 
-    def __init__(self, pieces: Sequence[Piece], start: int) -> None:
+    def __init__(self, fragments: Sequence[Fragment], start: int) -> None:
         columns = {
-            name: polars_column(pl.concat([piece.columns[name] for piece in pieces], rechunk=False))
-            for name in pieces[0].columns
+            name: polars_column(pl.concat([fragment.columns[name] for fragment in fragments], rechunk=False))
+            for name in fragments[0].columns
         }
-        self._places = [piece.places for piece in pieces]
+        self._places = [fragment.places for fragment in fragments]
         super().__init__(columns, 0, start, sum(map(len, self._places)))
-        self.done = pieces[-1].done
+        self.done = fragments[-1].done
 
     def place(self, row: int) -> str:
         for places in self._places:
@@ -70,15 +70,15 @@ class PieceBatch(ColumnBatch):
         return places.name(row)
 
 
-def regrouped(pieces: Iterable[Piece], rows: int) -> Iterator[tuple[list[Piece], int]]:
-    """Runs of pieces with exactly `rows` rows in all (the last may have fewer), and where each starts."""
-    held: list[Piece] = []
+def regrouped(fragments: Iterable[Fragment], rows: int) -> Iterator[tuple[list[Fragment], int]]:
+    """Runs of fragments with exactly `rows` rows in all (the last may have fewer), and where each starts."""
+    held: list[Fragment] = []
     start = count = 0
-    for piece in pieces:
-        size, used = len(piece.places), 0
+    for fragment in fragments:
+        size, used = len(fragment.places), 0
         while used < size:
             taken = min(rows - count, size - used)
-            held.append(piece if taken == size else piece.cut(used, used + taken))
+            held.append(fragment if taken == size else fragment.cut(used, used + taken))
             used, count = used + taken, count + taken
             if count == rows:
                 yield held, start
@@ -95,10 +95,10 @@ class TypedSource(Source):
 
     @abstractmethod
     def dtype(self, name: str) -> pl.DataType:
-        """The type of a column in every piece."""
+        """The type of a column in every fragment."""
 
     @abstractmethod
-    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         """The named columns, from the first row to the last, or to about the `limit`."""
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
@@ -108,7 +108,11 @@ class TypedSource(Source):
         except Unusable as cause:
             raise unusable(name, cause) from None
         if dtype == pl.String and not as_labels and name not in self._accepted:
-            head = [PieceBatch([piece], 0) for piece in self.pieces([name], _GLANCE_ROWS) if piece.places]
+            head = [
+                FragmentBatch([fragment], 0)
+                for fragment in self.fragments([name], _GLANCE_ROWS)
+                if fragment.places
+            ]
             if may_be_numbers(batch.labels(name) for batch in head):
                 refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
             self._accepted.add(name)
@@ -118,9 +122,9 @@ class TypedSource(Source):
         names = list(dict.fromkeys((*numbers, *labels)))
         for name in names:
             self.field(name, as_labels=True)
-        with closing(self.pieces(names)) as pieces:
-            for run, start in regrouped(pieces, rows):
-                batch = PieceBatch(run, start)
+        with closing(self.fragments(names)) as fragments:
+            for run, start in regrouped(fragments, rows):
+                batch = FragmentBatch(run, start)
                 if self.size:
                     batch.done = (start + batch.size) / self.size
                 yield batch
@@ -143,16 +147,16 @@ class LazySource(TypedSource):
         self._names.position(name)
         return self._schema[name]
 
-    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         try:
-            yield from query_pieces([self._query.head(limit) if limit else self._query], names)
+            yield from query_fragments([self._query.head(limit) if limit else self._query], names)
         except POLARS_ERRORS as error:
             raise DataError(f"The LazyFrame cannot be run: {first_line(error)}") from error
 
 
-def query_pieces(
+def query_fragments(
     queries: Iterable[pl.LazyFrame], names: Sequence[str], file: str | None = None, first: int = 1
-) -> Iterator[Piece]:
+) -> Iterator[Fragment]:
     """Run queries in turn, for the named columns. Polars works ahead on threads of its own."""
     for query in queries:
         known = query.collect_schema().names()
@@ -160,10 +164,5 @@ def query_pieces(
         selected = query.select(pl.nth([known.index(name) for name in names] or [0]))
         for frame in selected.collect_batches():
             places = Places(range(first, first + len(frame)), file)
-            yield Piece({name: frame.get_column(name) for name in names}, places)
+            yield Fragment({name: frame.get_column(name) for name in names}, places)
             first += len(frame)
-
-
-def first_line(error: BaseException) -> str:
-    """A library's message, without the advice about its own options that follows."""
-    return str(error).strip().split("\n")[0][:300]

@@ -1,6 +1,4 @@
-"""A recipe as JSON: the formula as expanded trees, so that no later change to the parser can change a
-saved model.
-"""
+"""A recipe as JSON. The formula is kept as trees, so that no change to the parser changes a saved model."""
 
 from __future__ import annotations
 
@@ -133,10 +131,8 @@ class _Reader:
 
 
 def _read_field(record: Value) -> tuple[str, Field]:
-    kind, order = (
-        cast(Kind, record["kind"].text(get_args(Kind))),
-        record["order"].texts() if record["order"] else None,
-    )
+    kind = cast(Kind, record["kind"].text(get_args(Kind)))
+    order = record["order"].texts() if record["order"] else None
     return record["name"].text(), Field(kind, record["float32"].flag(), order, record["duration"].flag())
 
 

@@ -87,10 +87,10 @@ def _usable(record: Value) -> tuple[Model, Covariance]:
     model = _model(record)
     record["rows"].require(model.df_resid >= 0 and model.df_model >= 0 and model.tss > 0)
     covariance = _covariance(record["covariance"], model)
-    glance(model, covariance, overall(model, covariance))
+    glance(model, covariance, test := overall(model, covariance))
     coefficients = Estimates.coefficients(model, covariance)
     coefficients.columns(0.95)
-    list(notes.absences(model, coefficients))
+    list(notes.absences(model, coefficients, lambda: test))
     return model, covariance
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from betahat.errors import listing
 from betahat.explain.account import Bridge
 from betahat.explain.story import Story
-from betahat.present.explanations.phrases import alike, named, percent
+from betahat.present.explanations.phrases import alike, named, portion
 from betahat.present.explanations.response import Response
 from betahat.present.numbers import number
 from betahat.present.page import Grid, Heading, Paragraph, Part
@@ -23,7 +23,7 @@ def holding_parts(story: Story, response: Response) -> Iterator[Part]:
     if story.bridge is None:
         if others and story.about_means:
             yield Paragraph(
-                f"On its own it would account for {percent(found.simple_r2)} of all the variation. "
+                f"On its own it would account for {portion(found.simple_r2)} of all the variation. "
                 f"Its generalised VIF is {number(found.vif, 3)}, where 1 would mean no overlap with {others}."
             )
     elif story.stands_alone and others:
@@ -63,10 +63,8 @@ def _comparison(story: Story, bridge: Bridge, response: Response) -> Iterator[Pa
 
 def _verdict(story: Story, start: float, noun: str, ranked: list[tuple[str, float]]) -> str:
     found, digits = story.account, story.model.digits
-    estimate, within = (
-        found.estimate,
-        f" within {listing(story.model.effect_sizes)}" * bool(story.model.absorbed),
-    )
+    estimate = found.estimate
+    within = f" within {listing(story.model.effect_sizes)}" * bool(story.model.absorbed)
     change = f"from {number(start, 3, digits)} on its own{within} to {number(estimate, 3, digits)}"
     if abs(estimate - start) <= _LITTLE * abs(start):
         return f"Little: the {noun} goes {change}."

@@ -15,6 +15,7 @@ from betahat.present.explanations.place import place
 from betahat.present.explanations.response import Response
 from betahat.present.numbers import figures_for, number
 from betahat.present.page import Paragraph, Part
+from betahat.present.shares import percent
 
 
 def meaning_parts(story: Story, response: Response) -> Iterator[Part]:
@@ -43,7 +44,7 @@ def _figures(story: Story) -> int:
 def _interval(story: Story, span: str) -> Iterator[str]:
     if story.account.se > 0:
         p = f" ({p_is(story.account.p)})" * bool(story.reading.order)
-        yield f"The {100 * story.level:.6g}% interval is {span}{p}."
+        yield f"The {percent(story.level)} interval is {span}{p}."
 
 
 def _plain_span(story: Story, size: float) -> str:
@@ -70,9 +71,8 @@ def _unreadable(story: Story, response: Response) -> str:
             name_of(argument_of(i)) for i in reading.numbers if i.basis >= 0 or reading.numbers.count(i) > 1
         )
         return (
-            f"This column is one piece of a curve in {listing(dict.fromkeys(bent))}. "
-            "The pieces move together, so its "
-            "coefficient has no reading of its own."
+            f"This column is one piece of a curve in {listing(dict.fromkeys(bent))}. The pieces move "
+            "together, so its coefficient has no reading of its own."
         )
     if reading.tied and story.sloping:
         return (
@@ -189,8 +189,8 @@ def _term(story: Story, response: Response) -> Iterator[str]:
     if reading.relatives and not reading.aliased:
         relatives = listing(term.label for term in reading.relatives)
         yield (
-            f"Because of {relatives}, "
-            f"its coefficients apply only{place(reading, story.values, within=False).words.lstrip(',')}."
+            f"Because of {relatives}, its coefficients apply "
+            f"only{place(reading, story.values, within=False).words.lstrip(',')}."
         )
 
 

@@ -21,10 +21,10 @@ _LOG_STEPS = {"log2": "each doubling of", "log10": "each tenfold rise in"}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
-def percent(share: float) -> str:
+def portion(share: float) -> str:
     """With enough figures to tell it from none and from all.
 
-    >>> percent(0.708), percent(0.0123), percent(0.99996)
+    >>> portion(0.708), portion(0.0123), portion(0.99996)
     ('71%', '1.2%', '99.996%')
     """
     figures = min(-math.floor(math.log10(1 - share)), 13) if 0.99 < share < 1 else 2

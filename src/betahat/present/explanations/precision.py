@@ -9,7 +9,7 @@ from betahat.errors import listing
 from betahat.explain.account import Bridge
 from betahat.explain.story import Story
 from betahat.inference.options import HAC, Cluster
-from betahat.present.explanations.phrases import percent
+from betahat.present.explanations.phrases import portion
 from betahat.present.numbers import number
 from betahat.present.page import Facts, Heading, Paragraph, Part
 
@@ -58,7 +58,7 @@ def _overlap(story: Story, bridge: Bridge) -> str:
         return "overlap (VIF): " + ("none" if math.isclose(found.vif, 1) else "next to none")
     if not story.reading.order:
         return "distance: the price of reaching this point from the middle of the data"
-    shared = f"overlap (VIF): {percent(1 - 1 / found.vif)} is shared with"
+    shared = f"overlap (VIF): {portion(1 - 1 / found.vif)} is shared with"
     if found.vif < _NOTABLE_VIF * bridge.vif:
         return f"{shared} the other columns of its term"
     partners = others[0] if len(others) == 1 else "other terms"

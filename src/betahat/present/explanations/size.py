@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from betahat.errors import counted
 from betahat.explain.story import Story
-from betahat.present.explanations.phrases import named, p_is, percent
+from betahat.present.explanations.phrases import named, p_is, portion
 from betahat.present.explanations.response import Response
 from betahat.present.numbers import number
 from betahat.present.page import Heading, Paragraph, Part
@@ -40,7 +40,7 @@ def _sentences(story: Story, response: Response) -> Iterator[str]:
     squares = "variation in" if story.about_means else "sum of squares of"
     others = "the other columns" if story.has_siblings else named(story.others)
     left = f" that is left after {others}" * bool(others)
-    yield f"It accounts for {percent(found.partial_r2)} of the {within}{squares} {y}{left}."
+    yield f"It accounts for {portion(found.partial_r2)} of the {within}{squares} {y}{left}."
     if found.p < 1 - story.level and found.partial_r2 < _SMALL**2 and not reach >= _SMALL:
         yield (
             f"Significant is not the same as large: with {counted(found.nobs, 'row')}, even so small an "

@@ -115,7 +115,7 @@ class Section:
 
         With absorbed effects, less those at the base.
         """
-        forms = Forms(self.model.design, np.pad(matrix, ((0, 0), (0, 1), (0, 0))), {}, exact=True)
+        forms = Forms.of_columns(self.model.design, matrix, {}, exact=True)
 
         def at(rows: Scenario) -> tuple[Floats, Floats | float]:
             piece = Piece(self._layout, rows)
@@ -167,9 +167,7 @@ class Section:
     def _change(self, scenario: Scenario, level: float) -> Curve:
         model = self.model
         contrasts = self._evaluated(scenario, doubled(np.eye(model.design.width)))[0]
-        null = model.solution.dependences
-        lost = (np.abs(null @ contrasts) > 1e-9 * np.abs(null) @ np.abs(contrasts)).any(axis=0)
-        heights = np.where(lost, np.nan, self._heights(scenario))
+        heights = np.where(model.determines(contrasts), self._heights(scenario), np.nan)
         found = Estimates([], heights, model.loadings(contrasts)[0], self.covariance)
         return Curve(heights, found.interval(level), None)
 

@@ -75,7 +75,7 @@ def _measure(model: Model) -> tuple[list[Cloud], list[Named]]:
 
     def work(piece: Piece) -> list[Points]:
         fitted = model.fitted_in(piece, fitted_form)
-        root = 1.0 if piece.precision is None else np.sqrt(np.abs(piece.precision))
+        root = piece.root_precision
         if model.absorbed:
             residual = measures.values(model.space.block(piece))[0] * root
             standard = residual / square_root(model.rss, model.df_resid)
@@ -97,13 +97,10 @@ def _measure(model: Model) -> tuple[list[Cloud], list[Named]]:
 
 
 def _most_influential(piece: Piece, found: Influence) -> list[Named]:
-    cooks = np.nan_to_num(found.cooks_d)
-    top = np.argpartition(-cooks, min(_NAMED, len(cooks) - 1))[:_NAMED]
+    places = {row: _FOLDERS.sub("", piece.batch.place(row)) for row in found.strongest(_NAMED).tolist()}
     return [
-        Named(
-            cooks[row], _FOLDERS.sub("", piece.batch.place(row)), found.leverage[row], found.std_residual[row]
-        )
-        for row in top[cooks[top] > 0].tolist()
+        Named(found.cooks_d[r], place, found.leverage[r], found.std_residual[r])
+        for r, place in places.items()
     ]
 
 

@@ -15,6 +15,7 @@ from betahat.inference.model import Model
 from betahat.plan.distribution import Joint
 from betahat.present.numbers import figures_for, number
 from betahat.present.plots.style import BLUE, GREY, INK, VERMILION, describe, legend, plain
+from betahat.present.shares import percent
 
 
 def strongest(found: Estimates, columns: Sequence[int], most: int) -> list[int]:
@@ -53,22 +54,22 @@ def draw_coefficients(
     note += f" The {len(columns)} of {among:,} with the largest |t|." * (len(columns) < among)
     describe(
         axes,
-        f"Coefficients, with {100 * level:.6g}% intervals",
+        f"Coefficients, with {percent(level)} intervals",
         f"Change in {model.design.response}",
         note=note,
     )
 
 
 def draw_ellipse(axes: Axes, joint: Joint, pair: Sequence[int], level: float) -> None:
-    found, percent = joint.estimates, f"{100 * level:.6g}%"
+    found, share = joint.estimates, percent(level)
     a, b = (joint.model.names[j] for j in pair)
     edge = joint.ellipse(a, b, level)
     if not np.ptp(edge, axis=0).all():
         raise RequestError(f"The region of {a} and {b} is too small to draw beside their size.")
     low, high = (end[list(pair)] for end in found.interval(level))
-    axes.fill(*edge.T, facecolor=BLUE + "40", edgecolor=BLUE, label=f"{percent} for both", gid="region")
+    axes.fill(*edge.T, facecolor=BLUE + "40", edgecolor=BLUE, label=f"{share} for both", gid="region")
     box = Rectangle(tuple(low), *(high - low), fill=False, edgecolor=VERMILION, linestyle="--")
-    box.set_label(f"{percent} for each")
+    box.set_label(f"{share} for each")
     axes.add_patch(box)
     axes.plot(*found.values[list(pair)], "o", color=INK, markersize=5, label="estimates")
     for along, line in zip(edge.T, (axes.axvline, axes.axhline), strict=True):

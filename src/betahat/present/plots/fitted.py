@@ -15,6 +15,7 @@ from betahat.matrix.piece import Piece
 from betahat.present.plots.cloud import Cloud, Points, clouds, draw_cloud
 from betahat.present.plots.curves import Curve, Section, range_of
 from betahat.present.plots.style import GREY, MARKERS, PALETTE, describe, legend, plain
+from betahat.present.shares import percent
 
 _SLOT = 0.8  # the width that a category's groups share
 
@@ -130,7 +131,7 @@ def _key(axes: Axes, section: Section, drawn: Sequence[int], level: float) -> No
     if section.by and len(drawn) % 2:  # a gap, so that the bands get a column of their own
         axes.plot([], [], " ", label=" ")
     if section.model.sigma > 0:
-        colour, percent = GREY if section.groups else PALETTE[0], f"{100 * level:.6g}%"
+        colour, share = GREY if section.groups else PALETTE[0], percent(level)
         faint = 1 if section.categories else 0.3
         axes.plot(
             [],
@@ -139,10 +140,10 @@ def _key(axes: Axes, section: Section, drawn: Sequence[int], level: float) -> No
             linewidth=6,
             alpha=faint,
             solid_capstyle="butt",
-            label=f"{percent} for the mean",
+            label=f"{share} for the mean",
         )
         if not section.model.absorbed:
-            axes.plot([], [], "--", color=colour, linewidth=0.9, label=f"{percent} for a new row")
+            axes.plot([], [], "--", color=colour, linewidth=0.9, label=f"{share} for a new row")
     legend(axes, (len(drawn) + 3) // 2)
 
 

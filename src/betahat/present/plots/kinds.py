@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from betahat.errors import RequestError, listing, suggest
 from betahat.explain.subject import Subject
-from betahat.inference.distributions import checked_level
+from betahat.inference.arguments import checked_level
 from betahat.inference.estimates import Estimates
 from betahat.inference.model import Model
 from betahat.plan.distribution import Joint

@@ -68,8 +68,8 @@ def _histogram(axes: Axes, found: Samples, j: int, centre: float, label: str) ->
     axes.plot(centre + x, normal(found.mean_se[j]), "--", color=VERMILION, linewidth=1.3, label=claim)
     axes.axvline(centre, color=GREY, linewidth=1, linestyle=":", label="target")
     note = (
-        f"Spread {number(found.spread[j], 3)}, theory {number(theory, 3)}, "
-        f"reported {number(found.mean_se[j], 3)}"
+        f"Spread {number(found.spread[j], 3)}, theory {number(theory, 3)}, reported "
+        f"{number(found.mean_se[j], 3)}"
     )
     describe(axes, found.names[j], label, "samples", note)
 

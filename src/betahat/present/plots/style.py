@@ -108,9 +108,7 @@ def describe(axes: Axes, title: str, x: str = "", y: str = "", note: str = "") -
 
 
 def legend(axes: Axes, columns: int = 3) -> None:
-    """List what was drawn with a `label` under the figure, where it hides no data. Pass labels through
-    `plain`.
-    """
+    """List what was drawn with a `label`, which must be `plain`, under the figure where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
     if handles:
         axes.figure.legend(

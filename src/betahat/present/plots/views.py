@@ -23,6 +23,7 @@ from betahat.matrix.piece import Piece
 from betahat.present.numbers import figures_for, number, share_of_one
 from betahat.present.plots.cloud import Points, clouds, draw_cloud
 from betahat.present.plots.style import BLUE, FAINT, GREEN, GREY, INK, VERMILION, describe, legend, plain
+from betahat.present.shares import percent
 
 
 def _radius(model: Model) -> float:
@@ -108,7 +109,7 @@ def draw_projection(axes: Axes, model: Model) -> None:
     arc = np.linspace(0, found.angle, 30)
     axes.plot(min(0.15, base / 2) * np.cos(arc), min(0.15, base / 2) * np.sin(arc), color=GREY, linewidth=1)
     about = "within the effects" if model.absorbed else "less its mean" if model.centred else "about zero"
-    y = model.design.response + " less its offset" * bool(model.design.recipe.formula.offsets)
+    y = model.design.explained
     response = f"{plain(y, 20)}\n{about}\nTSS {number(found.tss)}"
     axes.text(base / 2 - 0.03, height / 2 + 0.03, response, ha="right", va="bottom", size=9, color=INK)
     axes.text(
@@ -147,7 +148,7 @@ def draw_added_variable(axes: Axes, subject: Subject, covariance: Covariance, le
         slope = number(found.estimate, figures_for(found.estimate, found.se, 3), model.digits)
         axes.plot(x, found.estimate * x, color=BLUE, linewidth=2, label=f"slope {slope}", gid="fitted")
         if found.se > 0:
-            band = f"{100 * level:.6g}% for the slope"
+            band = f"{percent(level)} for the slope"
             axes.fill_between(
                 x, found.low * x, found.high * x, color=BLUE, alpha=0.25, linewidth=0, label=band
             )

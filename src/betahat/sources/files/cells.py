@@ -37,7 +37,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class Excerpt:
     """Consecutive rows of one file."""
 
     cells: dict[str, Cells]
@@ -52,7 +52,7 @@ class Plain(NamedTuple):
     gap: str | None  # its spelling of missing
 
 
-Task: TypeAlias = Callable[[], Block]
+Task: TypeAlias = Callable[[], Excerpt]
 
 
 class CellTable(ABC):
@@ -78,12 +78,12 @@ class CellTable(ABC):
         """Choices made for the table as a whole."""
         return []
 
-    def head(self, rows: int) -> Block:
+    def head(self, rows: int) -> Excerpt:
         """Up to so many of the first rows, of every column that can be read."""
         with closing(self.tasks(self.usable(), {}, brief=True)) as tasks:
             block = next(tasks)()
         first = {name: cells.take(slice(rows)) for name, cells in block.cells.items()}
-        return Block(first, block.places, block.done)
+        return Excerpt(first, block.places, block.done)
 
     def usable(self) -> list[str]:
         """The columns that can be read."""

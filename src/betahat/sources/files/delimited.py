@@ -15,11 +15,11 @@ import polars as pl
 from betahat.core.arrays import Flags, Indices
 from betahat.errors import DataError, counted
 from betahat.sources.file import File, option
-from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
+from betahat.sources.files.cells import Cells, CellTable, Excerpt, Plain, Task
 from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header, header_advice
 from betahat.sources.files.locations import Location
 from betahat.sources.files.records import Records, split_records
-from betahat.sources.files.text import Lines, check_row_length, is_ascii, read_lines, undecodable
+from betahat.sources.files.text import Lines, check_row_length, read_lines, undecodable
 from betahat.sources.memory import Names
 from betahat.sources.mixtures import quoted
 from betahat.sources.spelling import looks_like_number
@@ -100,7 +100,7 @@ class DelimitedTable(CellTable):
         positions: dict[str, int],
         plain: Mapping[str, Plain],
         brief: bool,
-    ) -> Block:
+    ) -> Excerpt:
         kept = records.filled()
         kept[: max(self._header - first + 1, 0)] = False
         if lines.last:
@@ -112,14 +112,14 @@ class DelimitedTable(CellTable):
             raise self._ragged_error(records, int(ragged.argmax()), first, lines, kept)
         numbers = range(first, first + len(kept)) if kept.all() else np.flatnonzero(kept) + first
         places = Places(numbers, self.location.label)
-        frame = self._parse(records.only(kept), positions, plain, len(places))
+        frame = self._parse(records.only(kept), positions, plain, len(places), records.ascii)
         if ragged.any():
             frame = frame.select(pl.when(pl.Series(~ragged[kept])).then(pl.all()).name.keep())
         columns = {name: frame.get_column(str(position)) for name, position in positions.items()}
-        if not brief:
+        if not brief and not records.ascii:
             self._check_decoded(records.data, columns, places)
         cells = {name: Cells(s) if s.dtype == pl.String else Cells(None, s) for name, s in columns.items()}
-        return Block(cells, places, lines.done)
+        return Excerpt(cells, places, lines.done)
 
     def _ragged(self, records: Records, kept: Flags) -> Flags:
         ragged: Flags = kept & (records.widths != self._width)
@@ -159,7 +159,7 @@ class DelimitedTable(CellTable):
         )
 
     def _parse(
-        self, data: bytes, positions: dict[str, int], plain: Mapping[str, Plain], rows: int
+        self, data: bytes, positions: dict[str, int], plain: Mapping[str, Plain], rows: int, ascii: bool
     ) -> pl.DataFrame:
         # Polars has one decimal mark for all columns, and takes a point for one whichever that is.
         comma = any(kind.mark == "," for kind in plain.values()) and b"." not in data
@@ -178,14 +178,14 @@ class DelimitedTable(CellTable):
                 schema=schema,
                 decimal_comma=comma,
                 null_values={key: kind.gap for key, kind in expected.items() if kind.gap} or None,
-                encoding="utf8-lossy",
+                encoding="utf8" if ascii else "utf8-lossy",
                 truncate_ragged_lines=True,
                 extra_columns="ignore",
                 missing_columns="insert",
             )
         except POLARS_ERRORS as error:
             if plain:
-                return self._parse(data, positions, {}, rows)
+                return self._parse(data, positions, {}, rows, ascii)
             raise self.location.damaged(error) from error
         if len(frame) != rows:
             raise self.location.damaged(ValueError("its rows cannot be told apart"))
@@ -194,7 +194,7 @@ class DelimitedTable(CellTable):
     def _check_decoded(self, data: bytes, columns: dict[str, pl.Series], places: Places) -> None:
         """Bad bytes in other columns do no harm, but here they could merge two labels."""
         texts = {name: series for name, series in columns.items() if series.dtype == pl.String}
-        if not texts or is_ascii(data) or _REPLACEMENT.encode() in data:
+        if not texts or _REPLACEMENT.encode() in data:
             return
         for name, series in texts.items():
             if len(rows := series.str.contains(_REPLACEMENT, literal=True).arg_true()):

@@ -14,7 +14,7 @@ import polars as pl
 from betahat.errors import DataError
 from betahat.sources.columns import Unusable
 from betahat.sources.file import File
-from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
+from betahat.sources.files.cells import Cells, CellTable, Excerpt, Plain, Task
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
 from betahat.sources.files.text import Lines, read_lines
@@ -56,7 +56,7 @@ class JsonTable(CellTable):
             yield partial(self._block, lines, range(first, first + count), names)
             first += count
 
-    def _block(self, lines: Lines, numbers: range, names: Sequence[str]) -> Block:
+    def _block(self, lines: Lines, numbers: range, names: Sequence[str]) -> Excerpt:
         try:
             cells, rows = self._parse(lines.data, names)
         except POLARS_ERRORS:
@@ -70,9 +70,9 @@ class JsonTable(CellTable):
             except POLARS_ERRORS as error:
                 raise self.location.damaged(error) from error
         if rows == len(numbers):
-            return Block(cells, Places(numbers, self.location.label), lines.done)
+            return Excerpt(cells, Places(numbers, self.location.label), lines.done)
         filled = np.flatnonzero([bool(line.strip()) for line in lines.data.split(b"\n")[1:]])
-        return Block(cells, Places(filled + numbers[0], self.location.label), lines.done)
+        return Excerpt(cells, Places(filled + numbers[0], self.location.label), lines.done)
 
     def _parse(self, data: bytes, names: Sequence[str]) -> tuple[dict[str, Cells], int]:
         if not data.strip():

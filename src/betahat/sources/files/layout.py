@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import product
 from statistics import median_high
 from typing import NamedTuple
 
+import polars as pl
+
 from betahat.errors import DataError
 from betahat.sources.file import File, option
+from betahat.sources.files.numbers import written_numbers
 from betahat.sources.mixtures import quoted
 from betahat.sources.spelling import MISSING_VALUE, looks_like_number
 
@@ -116,14 +120,18 @@ def count_footer(rows: Sequence[Row], options: File, title: str) -> int:
 
 def _refuse_summaries(rows: Sequence[Row], with_footnotes: int, title: str) -> None:
     """Look among the statistics and remarks that end a table for a total or a mean."""
+
+    def label(at: int, pattern: str) -> str:
+        return _label(rows[at], pattern) or _wordy_total(rows[at], rows[:at])
+
     start = len(rows)
-    while start > 1 and (_label(rows[start - 1], _STATISTIC) or _is_remark(rows[start - 1])):
+    while start > 1 and (label(start - 1, _STATISTIC) or _is_remark(rows[start - 1])):
         start -= 1
-    labels = [_label(row, _SUMMARY) for row in rows[start:]]
-    if any(label and not any(label in row.cells for row in rows[:start]) for label in labels):
-        first = next(at for at in range(start, len(rows)) if _label(rows[at], _STATISTIC))
+    labels = [label(at, _SUMMARY) for at in range(start, len(rows))]
+    if any(word and not any(word in row.cells for row in rows[:start]) for word in labels):
+        first = next(at for at in range(start, len(rows)) if label(at, _STATISTIC))
         raise DataError(
-            f"{title} has {quoted(_label(rows[first], _STATISTIC))} in row {rows[first].number:,}, which "
+            f"{title} has {quoted(label(first, _STATISTIC))} in row {rows[first].number:,}, which "
             f"looks like a summary of the rows above.\nPass {option('footer', with_footnotes - first)} to "
             "end the table "
             "above it, or 0 to keep it as data."
@@ -135,6 +143,27 @@ def _label(row: Row, pattern: str) -> str:
     word = next((cell for cell in row.filled if not _is_value(cell)), "")
     pattern = pattern if word == row.filled[0] else _TOTAL
     return word if re.fullmatch(rf"({pattern})\s*:?", word, re.IGNORECASE) else ""
+
+
+def _wordy_total(row: Row, above: Sequence[Row]) -> str:
+    """A label such as "Total sales".
+
+    It could be a firm's name, unless a number beside it is as large as a sum.
+
+    Only the last rows are at hand, so the whole column may add up to more than they do.
+    """
+    word = next((cell for cell in row.filled if not _is_value(cell)), "")
+    if not re.search(rf"^({_TOTAL})\b|\b({_TOTAL})\s*:?$", word, re.IGNORECASE):
+        return ""
+    for place, decimal in product(range(len(row.cells)), ".,"):
+        cells = pl.Series([other.cells[place] for other in (row, *above) if place < len(other.cells)])
+        values = written_numbers(cells, decimal)
+        own, others = values[0], values[1:].drop_nulls()
+        if own and len(others) > 2 and (total := others.sum()):
+            partial = len(above) >= SAMPLE_ROWS // 2 and own / total > 1 and abs(own) > others.abs().sum() / 2
+            if partial or abs(own / total - 1) < 0.001:
+                return word
+    return ""
 
 
 def _is_remark(row: Row) -> bool:

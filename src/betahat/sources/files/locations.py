@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
 
-from betahat.errors import DataError, RequestError, suggest
+from betahat.errors import DataError, RequestError, first_line, suggest
 
 Format: TypeAlias = Literal["delimited", "JSON Lines", "workbook", "Parquet", "Arrow", "Stata", "SPSS", "SAS"]
 
@@ -103,7 +103,7 @@ class Location:
 
     def damaged(self, cause: BaseException) -> DataError:
         """The error for a file that its reader gave up on."""
-        reason = str(cause).strip().split("\n")[0][:200].rstrip(".")
+        reason = first_line(cause).rstrip(".")
         return DataError(f"{self.title} is cut off or damaged ({reason}). Copy or save it again.")
 
 
@@ -192,10 +192,7 @@ def _inspect(name: str) -> Location:
         raise DataError(f"The file {name!r} cannot be read: {error.strerror}.") from error
     with location.open() as (contents, raw):
         kind = _format(location, contents.read(64))
-        if contents is not raw and kind not in (
-            "delimited",
-            "JSON Lines",
-        ):  # the others are read out of order
+        if contents is not raw and kind not in ("delimited", "JSON Lines"):  # others are read out of order
             contents.seek(0)
             location = _spooled(name, contents)
     return replace(location, format=kind)

@@ -1,26 +1,21 @@
 """Where the rows of delimited text end, and how many cells each has.
 
 Polars pads short rows, and overlooks long ones when only some columns are read, so they are counted here.
-Each kind of byte becomes a bit string; a running XOR of the quotation marks shows what lies inside quotes
-(Langdale and Lemire, "Parsing gigabytes of JSON per second", 2019).
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.core import _kernels
 from betahat.core.arrays import Flags, Indices
 
-Bits: TypeAlias = NDArray[np.uint64]
-
-_LF, _CR, _QUOTE = b'\n\r"'
-_STRETCH = 1 << 19
+_LF, _QUOTE = b'\n"'
+_USUAL_BYTES = 16  # a block of shorter rows is scanned twice
 _QUOTED = rb'"(?:[^"]++|"")*+'
 
 
@@ -32,6 +27,8 @@ class Records:
     separator: bytes
     ends: Indices
     widths: NDArray[np.int32]
+    first_bytes: NDArray[np.uint8]
+    ascii: bool
 
     def __len__(self) -> int:
         return len(self.widths)
@@ -58,7 +55,7 @@ class Records:
         is_filler = np.zeros(256, np.bool_)
         is_filler[list(filler)] = True
         buffer = np.frombuffer(self.data, np.uint8)
-        rows = np.flatnonzero(is_filler.take(buffer[1:].take(self.ends[:-1])))
+        rows = np.flatnonzero(is_filler.take(self.first_bytes))
         for step in range(2, 10 if len(rows) else 0):
             rows = rows[is_filler[buffer[np.minimum(self.ends[rows] + step, self.ends[rows + 1])]]]
         filled = np.ones(len(self), np.bool_)
@@ -85,81 +82,20 @@ def split_records(data: bytes, separator: bytes) -> Records:
 
 
 def _scan(data: bytes, separator: bytes) -> tuple[Records, bool]:
-    wanted = [separator[0], _LF, *(byte for byte in (_CR, _QUOTE) if byte in data)]
-    found = dict(zip(wanted, _bits(data, wanted), strict=True))
-    marks, feeds, returns, quotes = found[separator[0]], found[_LF], found.get(_CR), found.get(_QUOTE)
-    lone_returns = None if returns is None else returns & ~_before(feeds)
-    regular = True
-    if quotes is not None:
-        inside = _running_xor(quotes)
-        edges = marks | feeds | quotes if returns is None else marks | feeds | quotes | returns
-        regular = not (quotes & ((inside & ~_after(edges)) | (~inside & ~_before(edges)))).any()
-        for bits in (marks, feeds, lone_returns):
-            if bits is not None:
-                bits &= ~inside
-    if lone_returns is not None and lone_returns.any():
+    """The rows, and whether quotation marks stand only at the edges of cells."""
+    room, count = 0, len(data) // _USUAL_BYTES + 1
+    while count > room:
+        room = count
+        ends, widths = np.empty(room, np.int64), np.empty(room, np.int32)
+        firsts = np.empty(room, np.uint8)
+        count, regular, ascii, lone_returns = _kernels.scan_records(
+            data, separator.decode(), ends, widths, firsts
+        )
+    if lone_returns:  # polars knows only line feeds
         fed = np.frombuffer(data, np.uint8).copy()
-        fed[_positions(lone_returns)] = _LF
-        return _scan(fed.tobytes(), separator)
-    ends = _positions(feeds)
-    before = np.cumsum(np.bitwise_count(marks), dtype=np.int32).take(ends >> 6) - np.bitwise_count(
-        _from(marks, ends)
-    )
-    return Records(data, separator, ends, np.diff(before) + 1), regular
-
-
-def _bits(data: bytes, wanted: Sequence[int]) -> list[Bits]:
-    """Where each of some bytes stands. The text is taken a stretch at a time, which stays in the cache."""
-    buffer = np.frombuffer(data, np.uint8)
-    words = np.zeros((len(wanted), len(data) // 64 + 1), "<u8")
-    for start in range(0, len(data), _STRETCH):
-        stretch = buffer[start : start + _STRETCH]
-        for byte, target in zip(wanted, words.view(np.uint8), strict=True):
-            packed = np.packbits(stretch == byte, bitorder="little")
-            target[start // 8 :][: len(packed)] = packed
-    return list(words)
-
-
-def _positions(bits: Bits) -> Indices:
-    """The positions that are set."""
-    counts = np.bitwise_count(bits)
-    if counts.max() > 4:  # short rows
-        return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
-    words = np.flatnonzero(counts != 0)
-    left, found = bits[words], []
-    while True:
-        found.append((words << 6) + np.bitwise_count(~left & (left - np.uint64(1))))
-        left &= left - np.uint64(1)
-        if not len(more := np.flatnonzero(left != 0)):
-            return found[0] if len(found) == 1 else np.sort(np.concatenate(found), kind="stable")
-        words, left = words[more], left[more]
-
-
-def _from(bits: Bits, positions: Indices) -> Bits:
-    """For each position, its own bit and the later ones of its word."""
-    return bits.take(positions >> 6) >> (positions & 63).view(np.uint64)
-
-
-def _after(bits: Bits) -> Bits:
-    """The positions just after those that are set."""
-    moved = bits << np.uint64(1)
-    moved[1:] |= bits[:-1] >> np.uint64(63)
-    return moved
-
-
-def _before(bits: Bits) -> Bits:
-    """The positions just before those that are set."""
-    moved = bits >> np.uint64(1)
-    moved[:-1] |= bits[1:] << np.uint64(63)
-    return moved
-
-
-def _running_xor(bits: Bits) -> Bits:
-    running = bits.copy()
-    for shift in (1, 2, 4, 8, 16, 32):
-        running ^= running << np.uint64(shift)
-    running[1:] ^= -np.bitwise_xor.accumulate(running[:-1] >> np.uint64(63))
-    return running
+        fed[ends[:count]] = _LF
+        data = fed.tobytes()
+    return Records(data, separator, ends[:count], widths[1:count], firsts[: count - 1], ascii), regular
 
 
 def _requoted(data: bytes, separator: bytes) -> bytes:

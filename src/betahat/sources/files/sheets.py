@@ -14,7 +14,7 @@ import polars as pl
 from betahat.core.arrays import Indices
 from betahat.errors import DataError, RequestError, listing, suggest
 from betahat.sources.file import File, option
-from betahat.sources.files.cells import Block, Cells, CellTable, Plain, Task
+from betahat.sources.files.cells import Cells, CellTable, Excerpt, Plain, Task
 from betahat.sources.files.layout import SAMPLE_ROWS, Row, count_footer, find_header, header_advice
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
@@ -55,14 +55,14 @@ class SheetTable(CellTable):
     def tasks(self, names: Sequence[str], plain: Mapping[str, Plain], brief: bool = False) -> Generator[Task]:
         yield partial(self._block, {name: self.position(name) for name in names})
 
-    def _block(self, positions: dict[str, int]) -> Block:
+    def _block(self, positions: dict[str, int]) -> Excerpt:
         kept = self._filled()
         kept = kept[kept >= self._header]
         tail = self._rows(kept[-SAMPLE_ROWS - (self.options.footer or 0) :])
         kept = kept[: len(kept) - count_footer(tail, self.options, self.title)]
         columns = self._load()
         cells = {name: columns[position].take(kept) for name, position in positions.items()}
-        return Block(cells, Places(kept + 1, self.location.label), 1.0)
+        return Excerpt(cells, Places(kept + 1, self.location.label), 1.0)
 
     def _filled(self) -> Indices:
         """The rows that hold anything, counted from zero."""

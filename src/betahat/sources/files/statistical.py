@@ -9,14 +9,14 @@ import polars as pl
 
 from betahat.extras import require
 from betahat.sources.file import File
+from betahat.sources.files.belief import without_sentinels
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
-from betahat.sources.files.reading import without_sentinels
 from betahat.sources.files.text import undecodable
 from betahat.sources.files.typed import TypedTable
 from betahat.sources.labels import spell
 from betahat.sources.memory import Names
-from betahat.sources.streams import Piece, Places
+from betahat.sources.streams import Fragment, Places
 
 _CELLS = 2_000_000  # read at a time; each is a Python object for a moment
 
@@ -58,11 +58,11 @@ class StatisticalTable(TypedTable):
             code: f"{labels[code]} ({spell(code)})" if repeated else labels[code] for code in sorted(labels)
         }
 
-    def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
         first = 1
         for frame in self._frames(names or self.names.distinct[:1], limit):
             columns = {name: self._converted(frame.get_column(name)) for name in names}
-            yield Piece(columns, Places(range(first, first + len(frame)), self.location.label))
+            yield Fragment(columns, Places(range(first, first + len(frame)), self.location.label))
             first += len(frame)
 
     def _converted(self, values: pl.Series) -> pl.Series:

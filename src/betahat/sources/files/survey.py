@@ -9,10 +9,10 @@ import polars as pl
 
 from betahat.core.arrays import Flags
 from betahat.sources.file import File
+from betahat.sources.files.belief import tidied, without_sentinels
 from betahat.sources.files.cells import Cells
 from betahat.sources.files.dates import ORDERS, Dates, iso_moments
 from betahat.sources.files.numbers import CODE, is_number, units
-from betahat.sources.files.reading import tidied, without_sentinels
 from betahat.sources.mixtures import VARIED, Sightings
 from betahat.sources.streams import Places
 

@@ -103,11 +103,6 @@ def undecodable(location: Location, where: str = "") -> DataError:
     )
 
 
-def is_ascii(data: bytes) -> bool:
-    """As `bytes.isascii`, but faster, and without holding other threads up."""
-    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
-
-
 def _is_utf8(encoding: str | None) -> bool:
     return encoding is None or codecs.lookup(encoding).name == "utf-8"
 
@@ -130,11 +125,12 @@ def _chunks(location: Location, contents: IO[bytes], encoding: str | None) -> It
 
 def _encoding(location: Location, data: bytes, following: bytes) -> str | None:
     """The encoding that the first bytes beyond ASCII show. Until there are some, any will do."""
-    if is_ascii(data):
+    values = np.frombuffer(data, np.uint8)
+    if values.max(initial=0) < 128:  # unlike `isascii`, this holds no other thread up
         return None
     from charset_normalizer import from_bytes
 
-    data = data[int((np.frombuffer(data, np.uint8) > 127).argmax()) :] + following
+    data = data[int((values > 127).argmax()) :] + following
     # The sample must not end inside a character.
     ends = (at for at in range(CHUNK_BYTES // 16, len(data) - 1, 2) if data[at : at + 2].isascii())
     end = next(ends, None)

@@ -14,12 +14,12 @@ from betahat.errors import DataError
 from betahat.sources.base import Part
 from betahat.sources.columns import Unusable
 from betahat.sources.file import File
+from betahat.sources.files.belief import without_sentinels
 from betahat.sources.files.locations import Location
 from betahat.sources.files.numbers import blank
-from betahat.sources.files.reading import without_sentinels
 from betahat.sources.memory import Names, unusable
 from betahat.sources.polars_columns import polars_field
-from betahat.sources.streams import POLARS_ERRORS, Piece, TypedSource, query_pieces
+from betahat.sources.streams import POLARS_ERRORS, Fragment, TypedSource, query_fragments
 
 _WINDOW_VALUES = 3 << 23  # 200 MB
 _PART_ROWS = 1 << 22
@@ -37,7 +37,7 @@ class TypedTable(ABC):
         """The type of one of its columns."""
 
     @abstractmethod
-    def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
         """The named columns, from the first row to the last, or to about the `limit`."""
 
     def split(self) -> Iterator[TypedTable]:
@@ -65,14 +65,14 @@ class ColumnarTable(TypedTable):
     def dtype(self, name: str) -> pl.DataType:
         return self._schema[name]
 
-    def pieces(self, names: Sequence[str], limit: int | None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
         # Left to itself polars reads far ahead. A power of two keeps in step with the usual row groups.
         rows = limit or 1 << (_WINDOW_VALUES // max(len(names), 4)).bit_length() - 1
         try:
             query = self._query()
             starts = range(0, limit or self.size, rows)
             windows = (query.slice(self._skipped + start, min(rows, self.size - start)) for start in starts)
-            yield from query_pieces(windows, names, self.location.label, self._skipped + 1)
+            yield from query_fragments(windows, names, self.location.label, self._skipped + 1)
         except POLARS_ERRORS as error:
             raise self.location.damaged(error) from error
 
@@ -137,12 +137,12 @@ class TypedFiles(TypedSource):
             )
         return _widest(list(found))
 
-    def pieces(self, names: Sequence[str], limit: int | None = None) -> Generator[Piece]:
+    def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         dtypes = {name: self.dtype(name) for name in names}
         for table in self._tables[:1] if limit else self._tables:
-            for piece in table.pieces(names, limit):
-                columns = {name: self._cleared(piece.columns[name].cast(dtypes[name])) for name in names}
-                yield replace(piece, columns=columns)
+            for fragment in table.fragments(names, limit):
+                columns = {name: self._cleared(fragment.columns[name].cast(dtypes[name])) for name in names}
+                yield replace(fragment, columns=columns)
 
     def _cleared(self, values: pl.Series) -> pl.Series:
         """The values, without those that `missing` names."""

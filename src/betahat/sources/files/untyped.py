@@ -23,15 +23,15 @@ from betahat.errors import DataError, counted, listing
 from betahat.sources.base import Batch, Field, Labels, Part, Reread, Source
 from betahat.sources.columns import Unusable
 from betahat.sources.file import File, option
-from betahat.sources.files.cells import Block, CellTable, Plain, Task
-from betahat.sources.files.reading import Misfit, Reading, levels, values
+from betahat.sources.files.belief import Belief, Misfit, levels, values
+from betahat.sources.files.cells import CellTable, Excerpt, Plain, Task
 from betahat.sources.files.survey import Survey
 from betahat.sources.files.verdict import Setting, shown_sign, verdict
 from betahat.sources.labels import merged, through
 from betahat.sources.memory import unusable
 from betahat.sources.mixtures import quoted
 from betahat.sources.spelling import MISSING_TEXT
-from betahat.sources.streams import Piece, PieceBatch, regrouped
+from betahat.sources.streams import Fragment, FragmentBatch, regrouped
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class CellSource(Source):
         self._tables, self._options = tables, options
         self.names = tuple(dict.fromkeys(name for table in tables for name in table.names.distinct if name))
         self.advice = tables[0].advice
-        self._readings: dict[str, Reading] = {}
+        self._beliefs: dict[str, Belief] = {}
         self._texts: dict[str, bool] = {}  # columns whose labels are text, and whether verbatim
         self._is_part = False
         self._signs: dict[str, bool] = {}
@@ -58,19 +58,19 @@ class CellSource(Source):
         return {key: value for key, value in self.__dict__.items() if key != "_head"}
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
-        reading = self._label_reading(name) if as_labels else self._reading(name)
-        if reading.refusal and not as_labels:
-            raise DataError(reading.refusal)
-        return Field("text" if as_labels and reading.levels == "text" else reading.kind)
+        belief = self._label_belief(name) if as_labels else self._belief(name)
+        if belief.refusal and not as_labels:
+            raise DataError(belief.refusal)
+        return Field("text" if as_labels and belief.levels == "text" else belief.kind)
 
     def read_as_text(self, name: str, *, verbatim: bool = False) -> None:
-        reading = self._reading(name)
+        belief = self._belief(name)
         # Whole numbers and codes keep their spelling anyway, and among them "-" is a gap.
-        if verbatim or reading.kind != "number" or reading.levels == "float":
+        if verbatim or belief.kind != "number" or belief.levels == "float":
             self._texts[name] = verbatim
 
     def notes(self, name: str) -> list[str]:
-        notes = [*self._tables[0].notes(), *self._label_reading(name).notes]
+        notes = [*self._tables[0].notes(), *self._label_belief(name).notes]
         passes = [sum(batches.values(), Counter[str]()) for batches in self._gaps.get(name, {}).values()]
         if gaps := max(passes, key=Counter.total, default=None):
             notes.append(
@@ -80,18 +80,18 @@ class CellSource(Source):
         return notes
 
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
-        readings = {name: self._reading(name) for name in (*numbers, *labels)}
+        beliefs = {name: self._belief(name) for name in (*numbers, *labels)}
         for name in numbers:
             if self.field(name).kind == "text":
                 raise unusable(name, Unusable("text"))
-        plain = {name: kind for name in numbers if name not in labels and (kind := readings[name].plain)}
-        as_labels = {name: self._label_reading(name) for name in labels}
-        texts = [name for name, reading in as_labels.items() if "text" in (reading.kind, reading.levels)]
+        plain = {name: kind for name in numbers if name not in labels and (kind := beliefs[name].plain)}
+        as_labels = {name: self._label_belief(name) for name in labels}
+        texts = [name for name, belief in as_labels.items() if "text" in (belief.kind, belief.levels)]
         tidy = {name: partial(self._tidy, name, rows) for name in texts if not self._texts.get(name)}
-        convert = partial(self._convert, {name: readings[name] for name in numbers}, as_labels)
+        convert = partial(self._convert, {name: beliefs[name] for name in numbers}, as_labels)
         try:
-            with closing(self._read(list(readings), plain, convert)) as pieces:
-                for run, start in regrouped(pieces, rows):
+            with closing(self._read(list(beliefs), plain, convert)) as fragments:
+                for run, start in regrouped(fragments, rows):
                     yield _CellBatch(run, start, tidy)
         except Misfit as misfit:
             name = misfit.args[0]
@@ -102,7 +102,7 @@ class CellSource(Source):
             raise Reread(name) from None
 
     def reconsider(self, name: str) -> None:
-        if self._readings[name].final:
+        if self._beliefs[name].final:
             raise DataError(f"Column {name!r} has changed since it was first read. Fit again.") from None
         self._settle(name)
 
@@ -112,19 +112,21 @@ class CellSource(Source):
         for table in self._tables:
             table.location.check_shared()
             parts.append(part := CellSource([table], self._options))
-            part._readings, part._is_part = {name: self._reading(name) for name in (*numbers, *labels)}, True
+            part._beliefs, part._is_part = {name: self._belief(name) for name in (*numbers, *labels)}, True
             part._texts = self._texts
         return parts
 
-    def _convert(self, numbers: Mapping[str, Reading], labels: Mapping[str, Reading], block: Block) -> Piece:
+    def _convert(
+        self, numbers: Mapping[str, Belief], labels: Mapping[str, Belief], block: Excerpt
+    ) -> Fragment:
         columns = {}
-        for readings, prefix, convert in ((numbers, "", values), (labels, _AS_LABELS, levels)):
-            for name, reading in readings.items():
+        for beliefs, prefix, convert in ((numbers, "", values), (labels, _AS_LABELS, levels)):
+            for name, belief in beliefs.items():
                 try:
-                    columns[prefix + name] = convert(block.cells[name], reading, self._options)
+                    columns[prefix + name] = convert(block.cells[name], belief, self._options)
                 except Misfit:
                     raise Misfit(name) from None
-        return Piece(columns, block.places, block.done)
+        return Fragment(columns, block.places, block.done)
 
     def _tidy(self, name: str, rows: int, start: int, found: Labels) -> Labels:
         """Trim a batch's levels, and count the rows that a word such as NA makes missing."""
@@ -141,7 +143,7 @@ class CellSource(Source):
         return through(found.codes, merged([None if level in absent else level for level in names]))
 
     def _read(
-        self, names: Sequence[str], plain: Mapping[str, Plain], finish: Callable[[Block], T]
+        self, names: Sequence[str], plain: Mapping[str, Plain], finish: Callable[[Excerpt], T]
     ) -> Generator[T]:
         """Every block in order, read and finished a few blocks ahead on other threads."""
         total, before = sum(table.location.stamp[0] for table in self._tables), 0
@@ -164,33 +166,33 @@ class CellSource(Source):
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _reading(self, name: str) -> Reading:
-        if name not in self._readings:
+    def _belief(self, name: str) -> Belief:
+        if name not in self._beliefs:
             for table in self._tables:
                 table.position(name)
-            reading = verdict(name, self._glance(name), self._setting(), final=False)
-            if reading and not (reading.kind == "number" and self._dialects()):
-                self._readings[name] = reading
+            belief = verdict(name, self._glance(name), self._setting(), final=False)
+            if belief and not (belief.kind == "number" and self._dialects()):
+                self._beliefs[name] = belief
             else:
                 self._settle(name)
-        return self._readings[name]
+        return self._beliefs[name]
 
-    def _label_reading(self, name: str) -> Reading:
-        return Reading("text", final=True) if name in self._texts else self._reading(name)
+    def _label_belief(self, name: str) -> Belief:
+        return Belief("text", final=True) if name in self._texts else self._belief(name)
 
-    def _examine(self, name: str) -> tuple[Survey, Reading]:
+    def _examine(self, name: str) -> tuple[Survey, Belief]:
         survey = Survey(self._options)
         for block in self._read([name], {}, lambda block: block):
             survey.add(block.cells[name], block.places)
-        reading = verdict(name, survey, self._setting(), final=True)
-        assert reading is not None
-        return survey, reading
+        belief = verdict(name, survey, self._setting(), final=True)
+        assert belief is not None
+        return survey, belief
 
     def _settle(self, name: str) -> None:
-        _, reading = self._examine(name)
-        if reading.kind == "number" and (doubt := self._disagreement(name, reading)):
-            reading = Reading("text", final=True, refusal=doubt)
-        self._readings[name] = reading
+        _, belief = self._examine(name)
+        if belief.kind == "number" and (doubt := self._disagreement(name, belief)):
+            belief = Belief("text", final=True, refusal=doubt)
+        self._beliefs[name] = belief
 
     def _dialects(self) -> list[list[CellTable]]:
         """The files by separator, where those differ: then one file's decimal mark is no guide to all."""
@@ -200,7 +202,7 @@ class CellSource(Source):
                 groups.setdefault(table.separator, []).append(table)
         return list(groups.values()) if len(groups) > 1 else []
 
-    def _disagreement(self, name: str, joint: Reading) -> str | None:
+    def _disagreement(self, name: str, joint: Belief) -> str | None:
         for tables in self._dialects():
             survey, own = CellSource(tables, self._options)._examine(name)
             if own.refusal:
@@ -219,7 +221,7 @@ class CellSource(Source):
         return survey
 
     @cached_property
-    def _head(self) -> Block:
+    def _head(self) -> Excerpt:
         return self._tables[0].head(_HEAD_ROWS)
 
     def _shown(self, sign: str) -> bool:
@@ -236,11 +238,11 @@ class CellSource(Source):
         return Setting(self._options, ";" if ";" in separators else separators[0], self._shown)
 
 
-class _CellBatch(PieceBatch):
+class _CellBatch(FragmentBatch):
     def __init__(
-        self, pieces: Sequence[Piece], start: int, tidy: Mapping[str, Callable[..., Labels]]
+        self, fragments: Sequence[Fragment], start: int, tidy: Mapping[str, Callable[..., Labels]]
     ) -> None:
-        super().__init__(pieces, start)
+        super().__init__(fragments, start)
         self._tidy = tidy
 
     def labels(self, name: str) -> Labels:

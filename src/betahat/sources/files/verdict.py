@@ -8,9 +8,9 @@ from typing import Literal
 
 from betahat.errors import listing
 from betahat.sources.file import File, option
+from betahat.sources.files.belief import Belief
 from betahat.sources.files.cells import Plain
 from betahat.sources.files.dates import CENTURY_TURN, ORDERS
-from betahat.sources.files.reading import Reading
 from betahat.sources.files.survey import Survey
 from betahat.sources.mixtures import Sightings, as_categories, outnumber
 
@@ -32,7 +32,7 @@ class Setting:
     shown: Callable[[str], bool]  # whether any column of the table shows this decimal mark or order of dates
 
 
-def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading | None:
+def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Belief | None:
     """How to read a column. None means that only a survey of all its rows can tell."""
     try:
         if survey.numbers.count and outnumber(survey.numbers, survey.not_numbers):
@@ -42,12 +42,12 @@ def verdict(name: str, survey: Survey, setting: Setting, final: bool) -> Reading
             _refuse_odd("dates", survey.not_dates, name)
             return _dates(name, survey, setting, final)
     except _Unclear as reason:
-        return Reading("text", final, refusal=f"Column {name!r} {reason}") if final else None
+        return Belief("text", final, refusal=f"Column {name!r} {reason}") if final else None
     if not survey.not_numbers.count:
-        return Reading("number", final) if final else None
+        return Belief("number", final) if final else None
     if survey.booleans == survey.not_numbers.count and not survey.numbers.count:
-        return Reading("boolean", final)
-    return Reading("text", final) if final or not (survey.numbers.count or survey.dates.count) else None
+        return Belief("boolean", final)
+    return Belief("text", final) if final or not (survey.numbers.count or survey.dates.count) else None
 
 
 def shown_sign(survey: Survey) -> str | None:
@@ -72,7 +72,7 @@ def _refuse_odd(what: str, odd: Sightings, name: str) -> None:
         raise _Unclear(f"holds {what}, except {odd.all()}.\n{remedy}, or {as_categories(name)}")
 
 
-def _numbers(name: str, survey: Survey, setting: Setting, final: bool) -> Reading:
+def _numbers(name: str, survey: Survey, setting: Setting, final: bool) -> Belief:
     decimal, marks = _decimal(survey, setting, final)
     unit = _unit(survey)
     levels: Literal["whole", "float", "text"] = "whole" if survey.whole else "float"
@@ -80,7 +80,7 @@ def _numbers(name: str, survey: Survey, setting: Setting, final: bool) -> Readin
         levels = "text"
     plain = Plain(decimal if decimal in marks else "", survey.gap) if survey.plain else None
     notes = (f"{name!r} holds percentages, read as fractions: 12% is 0.12.",) if unit == "%" else ()
-    return Reading(
+    return Belief(
         "number", final, decimal=decimal, marks=marks, unit=unit, levels=levels, plain=plain, notes=notes
     )
 
@@ -133,12 +133,12 @@ def _unit(survey: Survey) -> str | None:
     return next(iter(survey.units), None)
 
 
-def _dates(name: str, survey: Survey, setting: Setting, final: bool) -> Reading:
+def _dates(name: str, survey: Survey, setting: Setting, final: bool) -> Belief:
     notes: tuple[str, ...] = ()
     if survey.short_years.count:
         span = f"{1900 + CENTURY_TURN} to {1999 + CENTURY_TURN}"
         notes = (f"{name!r} has years of two digits, as in {survey.short_years.first()}, read as {span}.",)
-    return Reading("date", final, order=_order(survey, setting, final), notes=notes)
+    return Belief("date", final, order=_order(survey, setting, final), notes=notes)
 
 
 def _order(survey: Survey, setting: Setting, final: bool) -> str | None:

@@ -21,7 +21,7 @@ _GLANCE_STEP = 64
 
 
 @dataclass(frozen=True)
-class Reading:
+class Belief:
     """What is believed of a column, from its first rows or, if `final`, from all of them."""
 
     kind: Kind
@@ -57,36 +57,36 @@ def without_sentinels(numbers: pl.Series, options: File) -> pl.Series:
     return numbers
 
 
-def values(cells: Cells, reading: Reading, options: File) -> pl.Series:
+def values(cells: Cells, belief: Belief, options: File) -> pl.Series:
     """A column of numbers, booleans or dates, in that type."""
-    if reading.kind == "number":
-        return without_sentinels(_numbers(cells, reading, options), options)
+    if belief.kind == "number":
+        return without_sentinels(_numbers(cells, belief, options), options)
     text = Cells(
         cells.text, None if cells.numbers is None else without_sentinels(cells.numbers, options)
     ).as_text()
     text = blank(text, text.is_in(list(options.missing_cells))) if options.missing_cells else text
-    if reading.kind == "boolean":
+    if belief.kind == "boolean":
         return _completed(_booleans(text), text, options, _booleans)
     return _completed(
-        iso_moments(text), text, options, lambda rest: pl.Series(Dates(rest).moments(reading.order))
+        iso_moments(text), text, options, lambda rest: pl.Series(Dates(rest).moments(belief.order))
     )
 
 
-def levels(cells: Cells, reading: Reading, options: File) -> pl.Series:
+def levels(cells: Cells, belief: Belief, options: File) -> pl.Series:
     """A column in the type that its labels have. Text is left as it stands."""
-    if reading.kind == "text":
+    if belief.kind == "text":
         text = cells.as_text()
-        if not reading.final and _has_numbers(text.gather_every(_GLANCE_STEP)):
+        if not belief.final and _has_numbers(text.gather_every(_GLANCE_STEP)):
             raise Misfit
         return text
-    if reading.kind != "number":
-        return values(cells, reading, options)
-    if reading.levels == "text":
+    if belief.kind != "number":
+        return values(cells, belief, options)
+    if belief.levels == "text":
         return tidied(cells.as_text(), options)
-    if reading.levels == "float":
+    if belief.levels == "float":
         if cells.text is not None and cells.text.str.strip_chars().str.contains(CODE).any():
             raise Misfit
-        return values(cells, reading, options)
+        return values(cells, belief, options)
     text = cells.as_text()
     numbers = _completed(_integers(text), text, options, _integers)
     return without_sentinels(numbers, options)
@@ -108,31 +108,31 @@ def _integers(cells: pl.Series) -> pl.Series:
     return blank(numbers, cells.str.starts_with("0") & (cells != "0"))
 
 
-def _numbers(cells: Cells, reading: Reading, options: File) -> pl.Series:
+def _numbers(cells: Cells, belief: Belief, options: File) -> pl.Series:
     given = None if cells.numbers is None else cells.numbers.cast(pl.Float64)
     if cells.text is None:
         assert given is not None
         return given
     text = cells.text
     text = blank(text, text.is_in(list(options.missing_cells))) if options.missing_cells else text
-    quick = plain_numbers(text, reading.decimal, reading.marks)
-    if reading.unit == "%":
+    quick = plain_numbers(text, belief.decimal, belief.marks)
+    if belief.unit == "%":
         _check_percentages(quick, options)
-    numbers = _completed(quick, text, options, lambda rest: _written(rest, reading, options))
+    numbers = _completed(quick, text, options, lambda rest: _written(rest, belief, options))
     return numbers if given is None else given.zip_with(given.is_not_null(), numbers)
 
 
-def _written(cells: pl.Series, reading: Reading, options: File) -> pl.Series:
-    numbers = plain_numbers(cells, reading.decimal, reading.marks)
+def _written(cells: pl.Series, belief: Belief, options: File) -> pl.Series:
+    numbers = plain_numbers(cells, belief.decimal, belief.marks)
     unit = pl.Series([None], dtype=pl.String)
     if numbers.has_nulls():
-        if any(cells.str.contains(mark, literal=True).any() for mark in ".," if mark not in reading.marks):
+        if any(cells.str.contains(mark, literal=True).any() for mark in ".," if mark not in belief.marks):
             raise Misfit
-        numbers = numbers.zip_with(numbers.is_not_null(), written_numbers(cells, reading.decimal))
+        numbers = numbers.zip_with(numbers.is_not_null(), written_numbers(cells, belief.decimal))
         unit = units(cells)
-    if unit.drop_nulls().ne_missing(reading.unit).any():
+    if unit.drop_nulls().ne_missing(belief.unit).any():
         raise Misfit
-    if reading.unit == "%":
+    if belief.unit == "%":
         _check_percentages(numbers.filter(unit.is_null()), options)
     return numbers
 

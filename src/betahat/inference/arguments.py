@@ -1,0 +1,42 @@
+"""Checks of the numbers that a user passes."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Floats
+from betahat.errors import RequestError
+
+
+def checked_real(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise RequestError(f"{name} must be a number, not {value!r:.60}.")
+    return float(value)
+
+
+def checked_level(level: object, name: str = "level") -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        example = {"alpha": 0.05, "power": 0.8}.get(name, 0.95)
+        raise RequestError(f"{name} must lie between 0 and 1, such as {example}, not {level!r}.")
+    return float(level)
+
+
+def checked_positive(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise RequestError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def checked_numbers(given: object, what: str, must: str = "be a number or an array of numbers") -> Floats:
+    """A float64 copy of a number or an array of them. Masked values become NaN."""
+    try:
+        values: Any = np.ma.asarray(given)
+        if values.dtype.kind in "biufO":
+            return np.asarray(values.astype(float).filled(np.nan))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise RequestError(f"{what} must {must}, not {given!r:.60}.")
