@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runs.h"
+#include "kernels.h"
 
 namespace betahat {
 

@@ -66,12 +66,12 @@ void copy_out(const Tile& tile, const double* from, double* to) {
 INLINE void add_scores(const Tile& tile, const Table sums, Size start, const double* factor, const double* const* q) {
   double* cell[CHUNK];
   tile.locate(sums, start, cell);
-  for (Size r = 0; r < CHUNK; r += PANEL) {
-    double *to[PANEL], by[PANEL];
-    UNROLLED for (int l = 0; l < PANEL; l++) to[l] = cell[r + l], by[l] = factor[r + l];
-    for (Size j = 0; j < sums.width; j += PANEL) {
+  for (Size r = 0; r < CHUNK; r += QUAD) {
+    double *to[QUAD], by[QUAD];
+    UNROLLED for (int l = 0; l < QUAD; l++) to[l] = cell[r + l], by[l] = factor[r + l];
+    for (Size j = 0; j < sums.width; j += QUAD) {
       Square values(q + j, r);
-      UNROLLED for (int l = 0; l < PANEL; l++) store(to[l] + j, at<Panel>(to[l] + j) + values[l] * by[l]);
+      UNROLLED for (int l = 0; l < QUAD; l++) store(to[l] + j, at<Quad>(to[l] + j) + values[l] * by[l]);
     }
   }
 }
@@ -81,8 +81,8 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
   const Rows& rows = tile.rows;
   const Size stored = sinks.stored, others = coefficients.rows - stored;
   Buffer<double> values(2 * stored * PITCH), squares(ROWS), chunk(others * CHUNK);
-  Buffer<const double*> summed(others + PANEL);
-  for (Size j = 0; j < others + PANEL; j++) summed[j] = ZEROS;
+  Buffer<const double*> summed(others + QUAD);
+  for (Size j = 0; j < others + QUAD; j++) summed[j] = ZEROS;
   const Terms terms(coefficients, rows);
   while (tile.next()) {
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {

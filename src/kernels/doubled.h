@@ -56,15 +56,16 @@ INLINE Vec higher(Vec a, Vec b) { return _mm512_max_pd(a, b); }
 INLINE Vec fused(Vec a, Vec b, Vec c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE Vec lower(Vec a, Vec b) { return _mm256_min_pd(a, b); }
 INLINE Vec higher(Vec a, Vec b) { return _mm256_max_pd(a, b); }
-#elif LANES == 2 && defined(__aarch64__)
-INLINE Vec fused(Vec a, Vec b, Vec c) { return vfmaq_f64(c, a, b); }
-INLINE Vec lower(Vec a, Vec b) { return vminnmq_f64(a, b); }
-INLINE Vec higher(Vec a, Vec b) { return vmaxnmq_f64(a, b); }
 #else
 INLINE Vec fused(Vec a, Vec b, Vec c) {
+#if LANES == 2 && defined(__aarch64__)
+  return vfmaq_f64(c, a, b);
+#else
   for (int l = 0; l < LANES; l++) c[l] = fused(a[l], b[l], c[l]);
   return c;
+#endif
 }
+// Not NEON's own minimum, which forgets b at a signalling NaN such as R's NA.
 INLINE Vec lower(Vec a, Vec b) { return a < b ? a : b; }
 INLINE Vec higher(Vec a, Vec b) { return a > b ? a : b; }
 #endif

@@ -147,18 +147,18 @@ class Elimination {
     edges = {};
   }
 
-  // Adds the solution for the PANEL columns of b to x. It uses b up.
+  // Adds the solution for the QUAD columns of b to x. It uses b up.
   void solve(double* b, double* x) const {
     Size first = 0;
     for (const Step& step : steps)
       for (; first < step.end; first++)
-        for (int c = 0; c < PANEL; c++) b[shares[first].to * PANEL + c] += shares[first].weight * b[step.vertex * PANEL + c];
+        for (int c = 0; c < QUAD; c++) b[shares[first].to * QUAD + c] += shares[first].weight * b[step.vertex * QUAD + c];
     for (Size s = steps.size(); s--;) {
-      double* own = b + steps[s].vertex * PANEL;
-      for (int c = 0; c < PANEL; c++) own[c] *= steps[s].reciprocal;
+      double* own = b + steps[s].vertex * QUAD;
+      for (int c = 0; c < QUAD; c++) own[c] *= steps[s].reciprocal;
       for (Size i = s ? steps[s - 1].end : 0; i < steps[s].end; i++)
-        for (int c = 0; c < PANEL; c++) own[c] += shares[i].weight * b[shares[i].to * PANEL + c];
-      for (int c = 0; c < PANEL; c++) x[steps[s].vertex * PANEL + c] += own[c];
+        for (int c = 0; c < QUAD; c++) own[c] += shares[i].weight * b[shares[i].to * QUAD + c];
+      for (int c = 0; c < QUAD; c++) x[steps[s].vertex * QUAD + c] += own[c];
     }
   }
 

@@ -65,12 +65,12 @@ void bind_groups(nb::module_& module) {
         require(weights.size() == weight_room.size());
         new (self) Arrangement(found, rows, unless_empty(weights, rows), sized(room, rows * (found.size() - 1)),
                                unless_empty(weight_room, weights.size()));
-      }, Unlocked())
+      }, nb::keep_alive<1, 4>(), nb::keep_alive<1, 5>(), Unlocked())
       .def("merge_alike", &Arrangement::merge_alike, Unlocked())
       .def("sweep", [](const Arrangement& cells, Size first, Size last, Out table, Out own, bool wanted) {
         Size groups = cells.starts.size() - 1;
         require(0 <= first && last <= groups);
-        active->sweep_effects(cells.view(), first, last, sized(table, 2 * PANEL * cells.levels), unless_empty(own, groups * PANEL), wanted);
+        active->sweep_effects(cells.view(), first, last, sized(table, 2 * QUAD * cells.levels), unless_empty(own, groups * QUAD), wanted);
       }, Unlocked());
   nb::class_<Elimination>(module, "Elimination")
       .def("__init__", [](Elimination* self, const Arrangement& cells, Size effect) {
@@ -78,7 +78,7 @@ void bind_groups(nb::module_& module) {
         new (self) Elimination(cells, effect);
       }, Unlocked())
       .def("solve", [](const Elimination& factor, Out b, Out x) {
-        factor.solve(sized(b, factor.levels * PANEL), sized(x, factor.levels * PANEL));
+        factor.solve(sized(b, factor.levels * QUAD), sized(x, factor.levels * QUAD));
       }, Unlocked());
 }
 

@@ -11,8 +11,8 @@ namespace betahat {
 
 using Size = std::int64_t;
 
-// Tables that are read or added to at random have rows of whole panels, which go four values at a time.
-constexpr int PANEL = 4;
+// Tables that are read or added to at random have rows of whole quads, which go four values at a time.
+constexpr int QUAD = 4;
 
 // Rows [first, last) of a float64 column, evenly spaced in memory.
 struct Run {
@@ -47,7 +47,7 @@ struct Slot {
 struct Table {
   Factor factor;
   double* values;
-  Size width;  // in whole panels
+  Size width;  // in whole quads
 };
 
 // A block of rows. Its raw columns are the first `dense` products, then each slot's cells.

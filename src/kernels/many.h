@@ -45,23 +45,25 @@ INLINE Scalar value_of(const Windows& windows, Size column, Size member) {
 
 // Windows merge summaries and never subtract a row, so an outlier leaves no trace once it has gone.
 // Each window is a suffix of an older stretch of rows plus a prefix of a newer one. When the older is
-// used up, the window's rows become it: each row is added twice in all, whatever the window's length.
-// A summary is one row of whole vectors, which holds the upper triangle.
+// used up, the window's rows become it: each row is added two or three times, whatever the window's length.
+// A long stretch keeps the suffixes of one `step` of rows at a time, and a mark from which to work out
+// each other step's. A summary is one row of whole vectors, which holds the upper triangle.
 class Slider {
  public:
-  // No window will start after `latest_first`, so no more than `longest` suffixes are ever needed.
-  Slider(const Windows& windows, Size size, bool centre, Size latest_first, Size longest)
-      : windows(windows), size(size), length(round_up(size * (size + 1) / 2, LANES)), latest_first(latest_first), centre(centre),
-        origin(1, size), products(LANES, length), newer(1, length), older(longest, length), running(1, length), row(size) {}
+  Slider(const Windows& windows, Size size, bool centre, Size longest)
+      : windows(windows), size(size), length(round_up(size * (size + 1) / 2, LANES)), centre(centre),
+        step(least(longest, Size(root(double(longest))) + SUFFIX_VALUES / length)), origin(1, size), ahead(LANES, length),
+        behind(LANES, length), newer(1, length), older(step, length), marks(longest / step + 1, length), running(1, length), row(size) {}
 
   // Puts the summary of members [first, last) into one lane of the solver.
   void load(Size first, Size last, SmallSolver<Vec>& solver, int lane) {
     if (first >= seam) turn(first, last);
+    if (first >= opened + step) open((first - base) / step);
     for (; end < last; end++) {
-      if ((end - seam) % LANES == 0) multiply(end);
-      add(newer, 0, products, (end - seam) % LANES, newer);
+      if ((end - seam) % LANES == 0) multiply(end, ahead);
+      add(newer, 0, ahead, (end - seam) % LANES, newer);
     }
-    add(running, 0, older, first - base, newer);
+    add(running, 0, older, first - opened, newer);
     for (Size i = 0, e = 0; i < size; i++) {
       solver.origin[i][lane] = origin.hi[i];
       for (Size j = i * size + i; j < (i + 1) * size; j++, e++) solver.work.hi[j][lane] = running.hi[e], solver.work.lo[j][lane] = running.lo[e];
@@ -69,12 +71,14 @@ class Slider {
   }
 
  private:
+  static constexpr Size SUFFIX_VALUES = 1 << 16;  // a megabyte of suffixes is cheaper to keep than to work out again
   const Windows& windows;
-  const Size size, length, latest_first;
+  const Size size, length;
   const bool centre;
-  OwnMatrix<double> origin, products, newer, older, running;
+  const Size step;
+  OwnMatrix<double> origin, ahead, behind, newer, older, marks, running;
   Buffer<Wide> row;
-  Size base = 0, seam = 0, end = 0;
+  Size base = 0, opened = 0, seam = 0, end = 0;  // where the older stretch, its open step and the newer start and end
 
   // Row i of `out` = row j of `terms` + the only row of `sum`.
   INLINE void add(Matrix out, Size i, Matrix terms, Size j, Matrix sum) const {
@@ -84,8 +88,13 @@ class Slider {
     }
   }
 
+  INLINE void copy(Matrix out, Size i, Matrix from, Size j) const {
+    for (Size e = 0, n = length; e < n; e += LANES)
+      store(out.hi + i * n + e, at(from.hi + j * n + e)), store(out.lo + i * n + e, at(from.lo + j * n + e));
+  }
+
   // The summaries of LANES single members from `first`. The last member stands in for those after it.
-  void multiply(Size first) {
+  void multiply(Size first, Matrix products) {
     Vec weight;
     UNROLLED for (int l = 0; l < LANES; l++) weight[l] = weight_of(windows, least(first + l, windows.reach - 1));
     for (Size j = 0; j < size; j++) {
@@ -105,17 +114,24 @@ class Slider {
     }
   }
 
+  // Adds the members of step s to `running`, last first, and leaves each suffix in `older`.
+  void add_step(Size s) {
+    opened = base + s * step;
+    for (Size count = least(step, seam - opened), i = count; i-- > 0;) {
+      if (i == count - 1 || i % LANES == LANES - 1) multiply(opened + i - i % LANES, behind);
+      add(running, 0, behind, i % LANES, running);
+      copy(older, i, running, 0);
+    }
+  }
+
+  void open(Size s) { copy(running, 0, marks, s), add_step(s); }
+
   // The last row is the origin, because it is in every window that this stretch serves.
   void turn(Size first, Size last) {
     base = first, seam = end = last;
     for (Size j = 1; j < size && centre; j++) origin.hi[j] = value_of(windows, j, last - 1).hi;
     newer.clear(), running.clear();
-    for (Size member = last; member-- > first;) {
-      const Size place = (member - first) % LANES;
-      if (member == last - 1 || place == LANES - 1) multiply(member - place);
-      add(running, 0, products, place, running);
-      if (member <= latest_first) add(older, member - base, running, 0, newer);  // `newer` is still zero
-    }
+    for (Size s = (last - first - 1) / step; s >= 0; s--) copy(marks, s, running, 0), add_step(s);
   }
 };
 
@@ -147,13 +163,11 @@ void solve_lanes(const Windows& windows, SmallSolver<Vec>& solver, const Size* m
 
 // One regression for each of the members [first, last), on its window.
 void solve_windows(const Windows& windows, const Regressions& model, Size first, Size last, Matrix out) {
-  Size longest = 0, latest = windows.firsts[last - 1], members[LANES];
-  for (Size p = first; p < last; p++) {
-    Size stored = least(windows.lasts[p], latest + 1) - windows.firsts[p];
-    longest = stored > longest ? stored : longest;
-  }
+  Size longest = 1, members[LANES];
+  for (Size p = first; p < last; p++)
+    if (Size count = windows.lasts[p] - windows.firsts[p]; count > longest) longest = count;
   SmallSolver<Vec> solver(model);
-  Slider slider(windows, solver.size, model.intercept, latest, longest);
+  Slider slider(windows, solver.size, model.intercept, longest);
   int waiting = 0;
   for (Size p = first; p < last; p++) {
     Size count = windows.lasts[p] - windows.firsts[p];

@@ -31,12 +31,12 @@ std::vector<std::pair<std::string, const Kernels*>> supported() {
 template <class T>
 using Tables = std::vector<std::pair<Array<const std::int32_t>, Array<T, 2>>>;
 
-// Each has a code for every row of a block, and room for `width` values in whole panels.
+// Each has a code for every row of a block, and room for `width` values in whole quads.
 template <class T>
 std::vector<Table> tables(const Tables<T>& given, Size rows, Size width) {
   std::vector<Table> found;
   for (auto& [codes, values] : given) {
-    require(Size(values.shape(1)) == (width + PANEL - 1) / PANEL * PANEL);
+    require(Size(values.shape(1)) == (width + QUAD - 1) / QUAD * QUAD);
     found.push_back({{sized(codes, rows), Size(values.shape(0))}, const_cast<double*>(values.data()), Size(values.shape(1))});
   }
   return found;

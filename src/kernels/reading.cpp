@@ -4,6 +4,7 @@
 #include "binding.h"
 #include "codes.h"
 #include "numbering.h"
+#include "runs.h"
 
 namespace betahat {
 namespace {

@@ -10,7 +10,7 @@ namespace {
 // Which of 64 bytes are `wanted`.
 INLINE std::uint64_t places_of(char wanted, const char* bytes) {
   std::uint64_t bits = 0;
-#if defined(__FMA__)
+#if defined(__AVX2__)
   UNROLLED for (int i = 0; i < 64; i += 32)
     bits |= std::uint64_t(std::uint32_t(_mm256_movemask_epi8(_mm256_cmpeq_epi8(at<__m256i>(bytes + i), _mm256_set1_epi8(wanted))))) << i;
 #else

@@ -71,7 +71,7 @@ class SmallSolver {
     T worst = {};
     for (Size j = 0; j < k; j++) {
       T beta = coefficient(response, j).hi, error = SUMMARY_ERROR * bulk[y] * reach[j];
-      const Flag negligible = error * spread[j] <= WANTED * WANTED * 1e6 * spread[y];
+      const Flag negligible = error * spread[j] <= NEGLIGIBLE * spread[y];
       beta = (magnitude(beta) <= error) & negligible ? 0 : beta;
       sure &= negligible | (error <= WANTED * magnitude(beta));
       error += leak[j] * residual + unit[j] * tainted[y];
@@ -85,6 +85,9 @@ class SmallSolver {
 
  private:
   static constexpr double SUMMARY_ERROR = 0x1p-94, WANTED = 1e-13, NONE = NAN;
+  // An error this small beside the response spares a coefficient the long way, even one that is near zero.
+  // A single fit can be less strict, since it has had its second pass by then.
+  static constexpr double NEGLIGIBLE = 1e-20;
   OwnMatrix<T> pivots;
   Buffer<Number> totals;  // of each response's squares: about zero, and about its mean
   Buffer<T> spread, norm, noise, bulk, tainted, unit, reach, leak;

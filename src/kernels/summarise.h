@@ -19,7 +19,7 @@ class Summariser {
  public:
   Summariser(Tile& tile, Matrix gram)
       : tile(tile), rows(tile.rows), gram(gram), left(rows.n_products + GROUP), right(rows.n_products + GROUP),
-        pitch(round_up(rows.dense, LANES > PANEL ? LANES : PANEL)), weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH),
+        pitch(round_up(rows.dense, LANES > QUAD ? LANES : QUAD)), weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH),
         across(rows.n_slots ? 2 * pitch * ROWS : 0), by_cell(2 * pitch * (rows.width - rows.dense)) {
     std::memset(by_cell.data, 0, 16 * pitch * (rows.width - rows.dense));
     for (Size c = 0; c < rows.n_products + GROUP; c++) left[c] = right[c] = {ZEROS, ZEROS, 0};
@@ -56,7 +56,7 @@ class Summariser {
   const Rows& rows;
   Matrix gram;
   Buffer<Column> left, right;  // W Z and Z; both hold the weighted norm
-  const Size pitch;            // the dense columns, filled out to whole vectors and panels
+  const Size pitch;            // the dense columns, filled out to whole vectors and quads
   Buffer<double> weighted, across, by_cell;
   Size calls = 0;
   double patch_store[2 * GROUP * STRIP];  // one tile's sums for a group of columns by a strip
@@ -137,15 +137,15 @@ class Summariser {
   // A factor's cell picks the row that a row of data is added to.
   void add_slots() {
     const Matrix rowwise = interleaved(across.data);
-    for (Size c = 0; c < pitch; c += PANEL) {
-      const double *hi[PANEL], *lo[PANEL];
-      for (int j = 0; j < PANEL; j++) {
+    for (Size c = 0; c < pitch; c += QUAD) {
+      const double *hi[QUAD], *lo[QUAD];
+      for (int j = 0; j < QUAD; j++) {
         const Column column = c + j < rows.dense ? right[c + j] : Column{ZEROS, ZEROS, 0};
         hi[j] = column.hi, lo[j] = column.lo;
       }
-      for (Size r = 0, end = tile.padded; r < end; r += PANEL) {
+      for (Size r = 0, end = tile.padded; r < end; r += QUAD) {
         Square his(hi, r), los(lo, r);
-        UNROLLED for (int l = 0; l < PANEL; l++)
+        UNROLLED for (int l = 0; l < QUAD; l++)
           store(rowwise.hi + (r + l) * 2 * pitch + c, his[l]), store(rowwise.lo + (r + l) * 2 * pitch + c, los[l]);
       }
     }
@@ -154,6 +154,7 @@ class Summariser {
       const Column x = left[slot.column];  // zero in dropped rows
       const std::int32_t* cell = tile.codes(slot.factor);
       const Matrix sums = interleaved(&by_cell[(slot.base - rows.dense) * 2 * pitch]);
+      // `width` is `pitch`, written so that the compiler knows it to be whole vectors.
       for (Size r = 0, end = tile.count, width = pitch / LANES * LANES; r < end; r++)
         add_row(sums, cell[r], {x.hi[r], x.lo[r]}, rowwise, r, 0, width);
       for (Size t = 0; t < s + (slot.column != 0); t++) add_pairs(slot, rows.slots[t]);
@@ -182,8 +183,12 @@ double log_weight(const Tile& tile) {
   const double* w = tile.input(tile.rows.weight);
   Vec mantissas = spread(1);  // each is below 2, so their product is finite
   Bits exponents = {};
-  for (Size r = 0; r < tile.padded; r += LANES)
-    exponents += at<Bits>(w + r) >> 52, mantissas *= Vec((at<Bits>(w + r) & MANTISSA) | ONE);
+  for (Size r = 0; r < tile.padded; r += LANES) {
+    const Vec x = at(w + r);
+    const Mask subnormal = (x > 0) & (x < 0x1p-1022);  // these have no exponent until they are scaled up
+    const Bits bits = Bits(subnormal ? x * 0x1p64 : x);
+    exponents += (bits >> 52) - Bits(subnormal & 64), mantissas *= Vec((bits & MANTISSA) | ONE);
+  }
   double product = 1;
   for (int l = 0; l < LANES; l++) product *= mantissas[l];
   return __builtin_log(product) + double(Size(total(exponents)) - 1023 * tile.n_kept) * 0.6931471805599453;

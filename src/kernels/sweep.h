@@ -1,6 +1,6 @@
 // One step of the fixed effects' iteration: the largest effect is solved exactly, given the others.
 #pragma once
-#include "panel.h"
+#include "quad.h"
 
 namespace betahat {
 namespace {
@@ -11,16 +11,16 @@ namespace {
 template <bool Single, bool Weighted>
 void sweep_groups(const Cells cells, Size first, Size last, double* table, double* own, bool wanted) {
   const Size n = Single ? 1 : cells.n_others;
-  auto line = [=](Size c, Size e) { return table + 2 * PANEL * Size(cells.others[c * n + e]); };
+  auto line = [=](Size c, Size e) { return table + 2 * QUAD * Size(cells.others[c * n + e]); };
   auto effects_at = [=](Size c) __attribute__((always_inline)) {
-    Panel sum = at<Panel>(line(c, 0));
-    for (Size e = 1; e < n; e++) sum += at<Panel>(line(c, e));
+    Quad sum = at<Quad>(line(c, 0));
+    for (Size e = 1; e < n; e++) sum += at<Quad>(line(c, e));
     return sum;
   };
   for (Size g = first; g < last; g++) {
     const Size begin = cells.starts[g], end = cells.starts[g + 1];
     if (end - begin < (own ? 1 : 2)) continue;  // a lone cell's effect cancels the others exactly
-    Panel sums[2] = {};                          // two, since each addition waits for the one before
+    Quad sums[2] = {};                          // two, since each addition waits for the one before
     double weights[2] = {Weighted ? 0 : double(end - begin), 0};
     auto take = [&](Size c, int u) __attribute__((always_inline)) {
       if (!u) __builtin_prefetch(cells.others + c * n + 512);
@@ -30,14 +30,14 @@ void sweep_groups(const Cells cells, Size first, Size last, double* table, doubl
     };
     for (Size c = begin; c + 1 < end; c += 2) take(c, 0), take(c + 1, 1);
     if ((end - begin) % 2) take(end - 1, 0);
-    const Panel level = ((own ? at<Panel>(own + PANEL * g) : Panel{}) - (sums[0] + sums[1])) / (weights[0] + weights[1]);
-    if (own) store(own + PANEL * g, level);
+    const Quad level = ((own ? at<Quad>(own + QUAD * g) : Quad{}) - (sums[0] + sums[1])) / (weights[0] + weights[1]);
+    if (own) store(own + QUAD * g, level);
     for (Size c = begin; wanted && c < end; c++) {
-      Panel sum = effects_at(c) + level;
+      Quad sum = effects_at(c) + level;
       if (Weighted) sum *= cells.weights[c];
       for (Size e = 0; e < n; e++) {
-        double* to = line(c, e) + PANEL;
-        store(to, at<Panel>(to) + sum);
+        double* to = line(c, e) + QUAD;
+        store(to, at<Quad>(to) + sum);
       }
     }
   }

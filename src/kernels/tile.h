@@ -1,7 +1,7 @@
 // Brings a few hundred rows into cache: masked, multiplied out, and shifted by their origins.
 // Every pass over rows starts here, so all of them keep the same rows and see the same values.
 #pragma once
-#include "panel.h"
+#include "quad.h"
 #include "runs.h"
 
 namespace betahat {
@@ -46,10 +46,10 @@ class Tile {
   // A NaN in `origin` asks for one to be chosen. `scale` may be null. No table has rows wider than `widest`.
   Tile(const Rows& rows, double* origin, const double* scale, Census& census, Size widest = 0)
       : rows(rows), columns(rows.n_products), upcoming(rows.n_inputs), origin(origin), scale(scale), census(census),
-        staged(rows.n_inputs * PITCH), formed((2 * rows.n_products + 1) * PITCH), spare(widest + rows.dense + PANEL),
+        staged(rows.n_inputs * PITCH), formed((2 * rows.n_products + 1) * PITCH), spare(widest + rows.dense + QUAD),
         extents(rows.n_inputs), runs(rows.n_inputs), staged_codes(rows.n_factors * ROWS), cells(rows.n_layers * CHUNK) {
     for (Size i = 0; i < rows.n_inputs; i++) runs[i] = rows.inputs[i].runs;
-    std::memset(spare.data, 0, 8 * (widest + rows.dense + PANEL));
+    std::memset(spare.data, 0, 8 * (widest + rows.dense + QUAD));
     restrict_to(0, rows.size);
   }
 
@@ -99,7 +99,7 @@ class Tile {
     UNROLLED for (Size r = 0; r < CHUNK; r++) {
       const double* later = table.values + code[r + CHUNK] * width;
       found[r] = place(r), __builtin_prefetch(later, 1);
-      if (width > PANEL) __builtin_prefetch(later + width - 1, 1);
+      if (width > QUAD) __builtin_prefetch(later + width - 1, 1);
     }
   }
 
@@ -241,20 +241,20 @@ class Tile {
     const Size n_layers = rows.n_layers, dense = rows.dense;
     for (Size start = 0; start < padded; start += CHUNK) {
       for (Size layer = 0; layer < n_layers; layer++) locate(rows.layers[layer], start, &cells[layer * CHUNK]);
-      for (Size c = 1; c < dense; c += PANEL) {
-        const double *hi[PANEL], *lo[PANEL];
-        double* to[PANEL];
-        UNROLLED for (int j = 0; j < PANEL; j++) {
+      for (Size c = 1; c < dense; c += QUAD) {
+        const double *hi[QUAD], *lo[QUAD];
+        double* to[QUAD];
+        UNROLLED for (int j = 0; j < QUAD; j++) {
           const bool real = c + j < dense;
           hi[j] = real ? columns[c + j].hi : ZEROS, lo[j] = real ? columns[c + j].lo : ZEROS;
           to[j] = room(real ? c + j : rows.n_products);
         }
-        for (Size r = start; r < start + CHUNK; r += PANEL) {
+        for (Size r = start; r < start + CHUNK; r += QUAD) {
           Square x(hi, r);
           for (Size layer = 0; layer < n_layers; layer++)
-            UNROLLED for (int l = 0; l < PANEL; l++) x[l] -= at<Panel>(cells[layer * CHUNK + r - start + l] + c - 1);
+            UNROLLED for (int l = 0; l < QUAD; l++) x[l] -= at<Quad>(cells[layer * CHUNK + r - start + l] + c - 1);
           x.transpose();
-          UNROLLED for (int j = 0; j < PANEL; j++) store(to[j] + r, x[j] + at<Panel>(lo[j] + r));
+          UNROLLED for (int j = 0; j < QUAD; j++) store(to[j] + r, x[j] + at<Quad>(lo[j] + r));
         }
       }
     }

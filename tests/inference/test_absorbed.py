@@ -215,3 +215,17 @@ def test_a_pickle_keeps_the_effects_and_not_the_rows():
     stored = pickle.dumps(fit)
     assert len(stored) < 20_000
     assert pickle.loads(stored).predict(data.head()).equals(fit.predict(data.head()))
+
+
+def test_a_factor_is_expanded_in_short_blocks_and_changed_data_is_still_noticed(monkeypatch):
+    data = {name: values.to_numpy(copy=True) for name, values in panel(900).items()}
+    data["many"] = np.arange(900) % 30
+    whole = bh.ols("y ~ x + C(many) | firm", data, vcov="HC1")
+    monkeypatch.setattr("betahat.engine.passes._BLOCK_VALUES", 4096)
+    monkeypatch.setattr("betahat.engine.passes._FEWEST_ROWS", 16)
+    fit = bh.ols("y ~ x + C(many) | firm", data, vcov="HC1")
+    assert fit._model.rows.block_rows == 2 * 75  # two rows for each firm
+    assert_close(fit.se, whole.se, 1e-11)
+    data["x"][500] += 1
+    with pytest.raises(bh.DataError, match="changed"):
+        fit.with_vcov("HC0")

@@ -10,6 +10,9 @@ import pytest
 from support.compare import assert_close
 
 import betahat as bh
+from betahat.engine.cluster import Job
+from betahat.matrix.groups import Grouped
+from betahat.sources.polars_columns import polars_column
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.errors.BetahatWarning")
 
@@ -84,3 +87,39 @@ def test_changed_labels_are_noticed(formula, change):
     data["g"][:] = change(FIRM)
     with pytest.raises(bh.DataError, match="changed"):
         fit.with_vcov("HC1")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x"])
+def test_long_whole_numbers_stay_apart_when_a_later_block_has_a_fraction(formula, force_block_rows):
+    force_block_rows(100)
+    long, short = ([start + int(firm) for firm in FIRM[:-20]] + [0.5] * 20 for start in (2**60, 0))
+    fit, expected = (bh.ols(formula, NUMBERS | {"g": g}, vcov=bh.Cluster("g")) for g in (long, short))
+    assert (fit.nobs, fit.df_resid, fit.df) == (expected.nobs, expected.df_resid, expected.df)
+    assert_close(fit.se, expected.se, 1e-12)
+
+
+def test_chunks_may_share_a_dictionary_or_not():
+    shared = pa.array(NAMES[:400]).dictionary_encode()
+    own = pa.array(NAMES[400:450]).dictionary_encode()
+    chunks = [shared[:150], shared[150:160], own, shared[160:]]
+    names = NAMES[:160] + NAMES[400:450] + NAMES[160:400]
+    numbers = {name: values[:450] for name, values in NUMBERS.items()}
+    fit, expected = (bh.ols("y ~ x + g", numbers | {"g": g}) for g in (pa.chunked_array(chunks), names))
+    assert fit.coef == expected.coef
+
+
+def test_codes_of_a_polars_categorical_do_not_depend_on_its_physical_numbers():
+    """Those differ between two reads of a Parquet file, which would look like changed data."""
+    found = []
+    for scope, met in enumerate((["a", "b", "c"], ["c", "a", "b"])):
+        column = pl.Series([*met, "b", "c", None, "a", "b"], dtype=pl.Categorical(f"scope {scope}"))
+        labels = polars_column(column).labels(3, 8)
+        found.append((labels.codes.tolist(), labels.levels.tolist()))
+    assert found[0] == found[1] == ([1, 2, -1, 0, 1], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("second", [np.arange(2), np.arange(1, 3)])
+def test_a_merge_of_groups_leaves_its_second_argument_for_a_retry(second):
+    results = [Grouped.of((keys,), np.ones((2, 1))) for keys in (np.arange(2), second, second)]
+    for _ in range(2):
+        assert Job(None, Grouped.merge).join(*results).whole()[1].sum() == 6

@@ -152,3 +152,25 @@ def test_forgetting_by_on_a_panel_is_warned_of():
 def test_refusals(formula, options, words):
     with pytest.raises(bh.BetahatError, match=words):
         bh.rolling(formula, panel(), **options)
+
+
+@pytest.mark.parametrize("window", [130, 301, "expanding"])
+def test_long_windows_of_many_columns(window):
+    """Their suffixes are too many to keep, so they are worked out a step at a time."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(750, 51)), columns=["y", *(f"x{j}" for j in range(50))])
+    formula = "y ~ " + " + ".join(data.columns[1:])
+    table = bh.rolling(formula, data, window=window)
+    design = data.assign(y=1.0).to_numpy()
+    for row in range(300, 750):
+        rows = slice(0 if window == "expanding" else row + 1 - window, row + 1)
+        beta = np.linalg.solve(design[rows].T @ design[rows], design[rows].T @ data.y[rows])
+        assert_close(table.fitted[row], design[row] @ beta, 1e-10, floor=1)
+
+
+def test_a_window_whose_weighted_squares_are_subnormal():
+    data = panel(40).assign(w=lambda d: d.w * 1e30)
+    data.loc[20:26, "x"] *= 1e-170
+    table = bh.rolling("y ~ x", data, window=4, weights="w")
+    for row in range(23, 27):
+        assert_fresh(table, row, "y ~ x", data.iloc[row - 3 : row + 1], weights="w")

@@ -213,3 +213,30 @@ def test_a_total_with_a_longer_label_is_known_by_its_sum(write, label, rows):
     with pytest.raises(DataError, match="summary of the rows above"):
         numbers(write(f"{body}{label},{sum(row % 7 + 0.5 for row in range(rows))}\n"), rows=500)
     assert numbers(write(f"{body}{label},6.5\n"), rows=500)[-1] == 6.5
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total sales,15\nAverage sales,3\n",
+        "Total before tax,15\nTotal after tax,12\n",
+        "Average sales,3\nSD,2\n",
+    ],
+)
+def test_summaries_with_longer_labels_are_left_out_together(write, end):
+    path = write("g,x\na,1\nb,2\nc,3\nd,4\ne,5\n" + end)
+    with pytest.raises(DataError, match=r"(?s)in row 7.*footer=2 "):
+        numbers(path)
+    assert numbers(File(path, footer=2)) == [1, 2, 3, 4, 5]
+
+
+def test_a_total_of_mixed_signs_is_found_below_a_long_table(write):
+    values = [(row * 37) % 21 - 9 for row in range(1000)]
+    body = "".join(f"shop {row},{value}\n" for row, value in enumerate(values))
+    with pytest.raises(DataError, match="summary of the rows above"):
+        numbers(write(f"g,x\n{body}Total sales,{sum(values)}\n"))
+
+
+def test_a_firm_named_total_is_data(write):
+    assert numbers(write("firm,x,french\nBP,2,0\nEngie,9,1\nEni,3,0\nTotal SA,6,1\n")) == [2, 9, 3, 6]
+    assert numbers(write("firm,x\nBP,1\nBP,2\nBP,3\nTotal SA,6\nTotal SA,7\n")) == [1, 2, 3, 6, 7]

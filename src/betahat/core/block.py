@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
 from betahat.core.arrow import Stored, Stretch
-from betahat.core.codes import level_table, whole_panels
+from betahat.core.codes import level_table, whole_quads
 
 CONSTANT: Hashable = ()  # the key of raw column 0
 
@@ -122,7 +122,7 @@ class Block:
     def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
         """With further dense columns after the present ones."""
         start, added, dense = len(self.inputs), len(keys), self.dense
-        products, width = [(start + j,) for j in range(added)], whole_panels(dense - 1 + added)
+        products, width = [(start + j,) for j in range(added)], whole_quads(dense - 1 + added)
         return replace(
             self,
             inputs=[*self.inputs, *columns[0], *columns[1]],

@@ -7,7 +7,7 @@ import numpy as np
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 
-PANEL = 4  # the kernels read and add to tables so many columns at a time
+QUAD = 4  # the kernels read and add to tables so many columns at a time
 
 
 def factorise(keys: Indices | Codes) -> tuple[Codes, Indices]:
@@ -28,7 +28,7 @@ def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indi
 
 def recode(codes: Codes, table: Codes) -> Codes:
     """`table[codes]`, in which a negative code stays -1."""
-    out = np.empty_like(codes)
+    out = np.empty(len(codes), np.int32)
     _kernels.recode(codes, table, out)
     return out
 
@@ -45,19 +45,19 @@ def renumbered(codes: Codes, used: Flags) -> Codes:
     return codes if used.all() else recode(codes, np.where(used, np.cumsum(used) - 1, -1).astype(np.int32))
 
 
-def whole_panels(width: int) -> int:
-    return -(-width // PANEL) * PANEL
+def whole_quads(width: int) -> int:
+    return -(-width // QUAD) * QUAD
 
 
 def level_table(levels: int, width: int) -> Floats:
-    """Zeros for lookups at random, in rows of whole panels.
+    """Zeros for lookups at random, in rows of whole quads.
 
     They start on a cache line or, if they are many, on a huge page.
     """
-    size = levels * whole_panels(width)
+    size = levels * whole_quads(width)
     step = 2**18 if size > 2**18 else 8
     room = np.empty((size // step + 2) * step)
-    table = room[-room.ctypes.data // 8 % step :][:size].reshape(levels, whole_panels(width))
+    table = room[-room.ctypes.data // 8 % step :][:size].reshape(levels, whole_quads(width))
     table.view(np.uint8).fill(0)
     return table
 

@@ -15,7 +15,7 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import PANEL, level_table, sum_by
+from betahat.core.codes import QUAD, level_table, sum_by
 from betahat.core.threads import ordered_map
 
 TOLERANCE = 1e-12  # of a column's norm
@@ -26,7 +26,7 @@ _EVEN = 1e6  # the largest weight over the smallest
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
 _PART_ROWS = 2**19  # to a thread at a time
-_NO_TOTALS = np.empty((0, PANEL))
+_NO_TOTALS = np.empty((0, QUAD))
 
 
 class NotConvergedError(Exception):
@@ -65,17 +65,17 @@ class Schur:
         self.poorly_connected, self.rounding = unevenness > _EVEN, 2.0**-52 * unevenness**0.5
 
     def solve(self, sums: Sequence[Floats], norms: Floats) -> tuple[list[Floats], Floats]:
-        """Each effect's values for PANEL columns with these weighted sums by level, and their errors."""
+        """Each effect's values for QUAD columns with these weighted sums by level, and their errors."""
         rest = np.concatenate(sums[1:])
         x, error = self._iterate(rest - self._sweep(np.zeros_like(rest), sums[0].copy()), norms)
         return self._completed(x, sums[0].copy()), error
 
     def null_vectors(self, generator: np.random.Generator) -> list[Floats]:
-        """PANEL random changes to the effects that change no row, beyond shifts between connected groups."""
-        v = generator.standard_normal((len(self.groups), PANEL)) * (self.totals > 0)
+        """QUAD random changes to the effects that change no row, beyond shifts between connected groups."""
+        v = generator.standard_normal((len(self.groups), QUAD)) * (self.totals > 0)
         v -= self._iterate(self._sweep(v), np.sqrt((v * v * self.totals).sum(axis=0)))[0]
         v -= sum_by(self.groups, len(v), v * self.shares)[self.groups]
-        return self._completed(v, np.zeros((self.sizes[0], PANEL)))
+        return self._completed(v, np.zeros((self.sizes[0], QUAD)))
 
     def _completed(self, x: Floats, first: Floats) -> list[Floats]:
         self._sweep(x, first, wanted=False)
@@ -83,10 +83,10 @@ class Schur:
 
     def _sweep(self, x: Floats, own: Floats = _NO_TOTALS, *, wanted: bool = True) -> Floats:
         def part(span: tuple[int, int]) -> Floats:
-            table = level_table(len(x), 2 * PANEL)
-            table[:, :PANEL] = x
+            table = level_table(len(x), 2 * QUAD)
+            table[:, :QUAD] = x
             self.cells.sweep(*span, table, own, wanted)
-            return table[:, PANEL:]
+            return table[:, QUAD:]
 
         return sum(ordered_map(part, self.spans), np.zeros_like(x))
 
@@ -123,7 +123,7 @@ class Schur:
     ) -> tuple[Floats, Floats]:
         """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
         x, p, best = np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
-        rho, lowest, longest, since = np.ones(PANEL), np.full(PANEL, np.inf), np.ones(PANEL), 0
+        rho, lowest, longest, since = np.ones(QUAD), np.full(QUAD, np.inf), np.ones(QUAD), 0
         for count in range(most):
             # Rounding must not feed a shift between connected groups.
             r = r - self.shares * sum_by(self.groups, len(r), r)[self.groups]

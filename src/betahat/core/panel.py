@@ -11,7 +11,7 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
-from betahat.core.codes import PANEL, sum_by, total_by
+from betahat.core.codes import QUAD, sum_by, total_by
 from betahat.core.effects import Schur
 from betahat.core.threads import in_background, ordered_map
 
@@ -85,12 +85,12 @@ class Panel:
         Returns each column's error.
         """
         width = len(norms)
-        norms, errors = np.pad(norms, (0, -width % PANEL)), np.zeros(values[0].shape[1])
+        norms, errors = np.pad(norms, (0, -width % QUAD)), np.zeros(values[0].shape[1])
         if len(self.active) == 1:
             totals = self.totals[self.active[0]]
             values[0] /= np.where(totals > 0, totals, 1)[:, None]
             return errors[:width]
-        for span in (slice(start, start + PANEL) for start in range(0, width, PANEL)):
+        for span in (slice(start, start + QUAD) for start in range(0, width, QUAD)):
             found, errors[span] = self._schur().solve([table[:, span] for table in values], norms[span])
             for table, part in zip(values, found, strict=True):
                 table[:, span] = part
@@ -119,7 +119,7 @@ class Panel:
             vectors = self._schur().null_vectors(generator)
             sketches.append(sum_by(buckets, 4 * _MOST_HIDDEN, signs * np.concatenate(vectors[1:])))
             found = int(np.linalg.matrix_rank(np.hstack(sketches), tol=1e-5))
-            if found < PANEL * len(sketches) or found >= _MOST_HIDDEN:
+            if found < QUAD * len(sketches) or found >= _MOST_HIDDEN:
                 return found, [own[:, 0] for own in vectors] if found else []
 
     @cached_property

@@ -48,9 +48,17 @@ class Rows:
 
     @classmethod
     def of(cls, source: Source, layout: Layout, client: Any = None, *, stamped: bool = True) -> Rows:
-        columns = max(len(layout.inputs) + len(layout.recipe.labels), 1)
-        fitting = 1 << (_BLOCK_VALUES // columns).bit_length() - 1
-        return cls(source, layout, min(max(fitting, _FEWEST_ROWS), BLOCK_ROWS), client, stamped=stamped)
+        block_rows = fitting_rows(len(layout.inputs) + len(layout.recipe.labels))
+        return cls(source, layout, block_rows, client, stamped=stamped)
+
+    def in_blocks(self, block_rows: int) -> Rows:
+        """A stamp depends on where blocks end, so a new one is taken while the old still holds."""
+        if block_rows == self.block_rows:
+            return self
+        rows = replace(self, block_rows=block_rows, stamp=None)
+        stamp = rows.stamped_fold(_nothing, _nothing).stamp
+        self.verify()
+        return replace(rows, stamp=stamp)
 
     def reading(self, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> Rows:
         return replace(self, numbers=tuple(numbers), labels=tuple(labels))
@@ -120,6 +128,12 @@ class Rows:
     def _verify(self, stamp: int) -> None:
         if self.stamp is not None and stamp != self.stamp:
             raise data_changed()
+
+
+def fitting_rows(columns: int) -> int:
+    """The rows of a block with so many columns."""
+    fitting = 1 << (_BLOCK_VALUES // max(columns, 1)).bit_length() - 1
+    return min(max(fitting, _FEWEST_ROWS), BLOCK_ROWS)
 
 
 def not_distributed(what: str) -> RequestError:

@@ -1,7 +1,7 @@
 """Frisch-Waugh-Lovell at scale: takes the fixed effects out of every column, then solves as usual.
 
-Only a code per row and effect is held (and the weights). The columns are demeaned block by block
-whenever a pass needs them.
+Only the weights and a code per row and effect are held, in the rows' order and by the largest effect.
+The columns are demeaned block by block whenever a pass needs them.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ from betahat.core.doubled import doubled
 from betahat.core.effects import NotConvergedError
 from betahat.core.panel import Panel, drop_singletons, level_totals
 from betahat.core.solve import Problem, Solution, column_norms
-from betahat.core.summary import Summary
+from betahat.core.summary import UNSCALED, Summary
 from betahat.core.threads import in_background, ordered_map, product
-from betahat.engine.passes import Rows
+from betahat.engine.passes import Rows, fitting_rows
 from betahat.errors import DataError, FormulaError
 from betahat.formula import label
 from betahat.formula.tree import Term
@@ -67,16 +67,20 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     coded, guard = _code(rows.require_local("Absorbing fixed effects"))
     recipe, counts = rows.layout.recipe, _without_singletons(coded)
     linked = in_background(partial(_panel, coded, counts))
+    fewest_rows = 2 * max(
+        map(len, counts)
+    )  # a block's sums for every level should cost little beside its rows
     rows = replace(
         rows,
         layout=Layout(recipe.without_effects()),
-        # A block's sums for every level should cost little beside its rows.
-        block_rows=max(rows.block_rows, 2 * max(map(len, counts))),
+        block_rows=max(rows.block_rows, fewest_rows),
         included=(coded.codes[0], len(counts[0])),
     )
     totals, rows = read(learn(rows))
     (panel := linked()).prepare()
     design = checked_design(Layout(replace(recipe, frozen=rows.layout.recipe.frozen)), totals)
+    if recipe.factors:  # their columns are built, a block at a time
+        rows = rows.in_blocks(min(rows.block_rows, max(fitting_rows(design.width), fewest_rows)))
     raw_norms = column_norms(totals.summary, design.coding(totals.summary.keys))
     try:
         within, summary, noise = _demean(design, rows, panel, raw_norms)
@@ -191,8 +195,7 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
     width, codes = design.width + 1, [panel.codes[e] for e in panel.active]
     within, norms = Within(Forms(design, doubled(np.eye(width)), {}, exact=False), ()), raw_norms
     for _ in range(2):
-        tables = _sums_by_level(within, rows, panel, width)
-        error = panel.solve(tables, norms)
+        tables, error = _fitted_effects(within, rows, panel, norms)
         within = replace(within, layers=[*within.layers, *zip(codes, tables, strict=True)])
         summary = rows.fold(partial(_summarise, within), Summary.merge)
         before, norms = norms, column_norms(summary, within.coding(summary.keys))
@@ -204,10 +207,22 @@ def _demean(design: Design, rows: Rows, panel: Panel, raw_norms: Floats) -> tupl
     return within, summary, error + 4 * _EPSILON * (raw_norms if inexact else before)
 
 
-def _sums_by_level(within: Within, rows: Rows, panel: Panel, width: int) -> list[Floats]:
+def _fitted_effects(within: Within, rows: Rows, panel: Panel, norms: Floats) -> tuple[list[Floats], Floats]:
+    """Each active effect's values for every column, and the error that they leave in it."""
+    # Near the ends of float64 a column's weighted sums would leave it, so there its norm is the unit.
+    exponents = np.frexp(norms)[1]
+    units = np.ldexp(1.0, np.where(np.abs(exponents) > UNSCALED, exponents.clip(-1000, 1000), 0))
+    tables = _sums_by_level(within, rows, panel, units)
+    error = panel.solve(tables, norms / units)
+    for table in tables if (units != 1).any() else ():
+        table[:, : len(units)] *= units
+    return tables, error * units
+
+
+def _sums_by_level(within: Within, rows: Rows, panel: Panel, units: Floats) -> list[Floats]:
     """For each active effect, the weighted sums of every column."""
     # In the block of `within`, the constant comes first and the columns follow.
-    each = Combinations(doubled(np.eye(width + 1)), np.zeros(width + 1), exact=False)
+    each = Combinations(doubled(np.diag([1, *(1 / units)])), np.zeros(len(units) + 1), exact=False)
 
     def work(piece: Piece) -> list[Floats]:
         effects = [(panel.codes[e][piece.span], len(panel.totals[e])) for e in panel.active]

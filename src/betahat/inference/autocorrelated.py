@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core.arrays import Floats
 from betahat.engine.passes import Rows
 from betahat.errors import RequestError, counted
-from betahat.inference.clustered import complete, scores_by
+from betahat.inference.clustered import complete, score_forms, scores_by
 from betahat.inference.covariance import Covariance
 from betahat.inference.forms import Forms
 from betahat.inference.model import Model
@@ -69,16 +69,16 @@ def _last(scores: Floats, count: int) -> Floats:
 
 def newey_west(model: Model, rows: Rows, hac: HAC, categories: Field | None) -> Covariance:
     """`categories` describes a time column that holds ordered text."""
-    forms, periods = model.q_forms(residual=True), model.nobs
+    (forms, sigma), periods = score_forms(model), model.nobs
     if hac.time is None:
         lags = lags_for(model, hac, periods)
-        meat = rows.fold(partial(_stretch, forms, model.sigma, lags), _Stretch.merge).meat
+        meat = rows.fold(partial(_stretch, forms, sigma, lags), _Stretch.merge).meat
     else:
         work = partial(_period_scores, forms, hac.time, categories is not None)
         keys, scores = rows.fold(work, Grouped.merge).whole()
         order, periods = sorted_groups(keys, [categories or Field("number")] * len(keys)), len(scores)
         lags = lags_for(model, hac, periods)
-        meat = bartlett(scores[order, : model.solution.rank] / model.sigma, lags)
+        meat = bartlett(scores[order, : model.solution.rank] / sigma, lags)
     panel = periods < model.nobs
     along = "in row order" if hac.time is None else f"over {periods:,} periods of {hac.time}"
     return Covariance(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -36,11 +37,11 @@ def clustered(model: Model, rows: Rows, cluster: Cluster) -> Covariance:
     # The codes of a fixed effect are at hand.
     held: dict[tuple[str, ...], Held] = {(name,): own for name in columns if (own := model.held_codes(name))}
     reading = rows.reading(labels=[name for way in ways if way not in held for name in way])
-    forms, onto_q = _score_forms(model)
+    forms, onto_q = _summed_forms(model)
     found = reading.fold(partial(_scores, forms, ways, held), _merge)
     meat, counts = np.zeros((model.solution.rank,) * 2), []
     for way, grouped in zip(ways, found, strict=True):
-        scores = product(onto_q / model.sigma, np.ascontiguousarray(grouped.whole()[1].T[: onto_q.shape[1]]))
+        scores = product(onto_q, np.ascontiguousarray(grouped.whole()[1].T[: onto_q.shape[1]]))
         counts.append(count := enough_clusters(way[0], scores.shape[1]))
         if len(scores):  # exact sums, so that the order of the clusters changes no digit
             meat += multiplier_of(way, count) * summarise(Block.of(list(scores))).about_zero()
@@ -69,16 +70,23 @@ def multiplier_of(way: Sequence[str], count: int) -> float:
     return (1 if len(way) % 2 else -1) * count / (count - 1)
 
 
-def _score_forms(model: Model) -> tuple[Forms, Floats]:
-    """The residual and the columns to sum by cluster, and the matrix that then takes those sums to Q.
+def score_forms(model: Model) -> tuple[Forms, float]:
+    """The residual and the columns of Q, and sigma, in a unit that keeps their products within float64."""
+    forms, (sigma, exponent) = model.q_forms(residual=True), math.frexp(model.sigma)
+    matrix = np.concatenate([np.ldexp(forms.matrix[:, :, :1], -exponent), forms.matrix[:, :, 1:]], axis=2)
+    return replace(forms, matrix=matrix), sigma
+
+
+def _summed_forms(model: Model) -> tuple[Forms, Floats]:
+    """The residual and the columns to sum by cluster, and the matrix that takes those sums to Q over sigma.
 
     Where little cancels, each cluster is turned once, in place of each of its rows.
     """
-    forms, k = model.q_forms(residual=True), model.design.width
-    if forms.exact or forms.origins:
-        return forms, np.eye(model.solution.rank)
+    (forms, sigma), k = score_forms(model), model.design.width
+    if forms.exact or forms.origins or model.summary.exponent.any():
+        return forms, np.eye(model.solution.rank) / sigma
     matrix = np.concatenate([forms.matrix[:, :, :1], doubled(np.eye(k + 1, k))], axis=2)
-    return replace(forms, matrix=matrix), model.solution.root[0]
+    return replace(forms, matrix=matrix), model.solution.root[0] / sigma
 
 
 def describe(cluster: Cluster, counts: Sequence[int]) -> str:
@@ -118,7 +126,7 @@ def complete(piece: Piece, labels: Labels) -> Labels:
 
 
 def scores_by(forms: Forms, piece: Piece, groupings: Sequence[tuple[Codes, Keys]]) -> list[Grouped]:
-    """The sums of w e q by group, for each way of grouping the rows. Zeros fill them out to whole panels."""
+    """The sums of w e q by group, for each way of grouping the rows. Zeros fill them out to whole quads."""
     block = forms.space.block(piece)
     found = block.scores(forms.on(block), [(codes, len(keys[0])) for codes, keys in groupings])
     keep = block.survey().keep

@@ -165,7 +165,7 @@ def _refit(design: Design, whole: Whole, members: Indices, row: int, found: _Win
     """Fit one window as `ols` would, with a second pass, because its columns nearly cancel."""
     model = solve_design(design, *read(Rows.of(Subset(whole, members), design.layout)))
     solution = model.solution
-    lost = ~solution.kept | (np.isnan(found.coef[:, row]) & (found.rank[row] == solution.rank))
+    lost = ~solution.kept | (np.isnan(found.coef[:, row]) & (found.rank[row] == solution.rank < design.width))
     found.coef[:, row] = np.where(lost, np.nan, model.coef)
     found.unit_se[:, row] = np.where(lost, np.nan, solution.unit_se)
     found.rank[row], found.residual_norm[row] = solution.rank, square_root(model.rss)

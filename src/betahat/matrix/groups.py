@@ -60,7 +60,9 @@ def in_use(codes: Codes, keys: Keys, keep: Flags | None = None) -> tuple[Codes, 
 
 
 def same_groups(first: Keys, second: Keys) -> bool:
-    return all(a is b or np.array_equal(a, b) for a, b in zip(first, second, strict=True))
+    return all(
+        a is b or (a.dtype == b.dtype and np.array_equal(a, b)) for a, b in zip(first, second, strict=True)
+    )
 
 
 def spelled(keys: Keys) -> list[tuple[str, ...]]:
@@ -82,7 +84,15 @@ def sorted_groups(keys: Keys, fields: Sequence[Field]) -> Indices:
 
 
 def join_keys(parts: Sequence[Keys]) -> Keys:
-    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+    return tuple(map(_joined_levels, zip(*parts, strict=True)))
+
+
+def _joined_levels(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Long whole numbers beside floats become objects, since as floats some would be equal."""
+    joined = np.concatenate(parts)
+    whole = (part for part in parts if joined.dtype.kind == "f" and part.dtype.kind == "i")
+    long = any(((part > 2**53) | (part < -(2**53))).any() for part in whole)
+    return np.concatenate(parts, dtype=object) if long else joined
 
 
 def joined_codes(parts: Sequence[tuple[Codes, Keys]]) -> tuple[Codes, Keys]:
@@ -122,12 +132,13 @@ class Grouped:
         return cls([Tranche(keys, values, np.ones(len(values), bool))], shrink)
 
     def merge(self, other: Grouped) -> Grouped:
-        last = self.parts[-1]
-        if self.shrink is add_up and same_groups(last.keys, other.parts[0].keys):
-            _, values, filled = other.parts.pop(0)
-            last.values[...] += values
-            last.filled[...] |= filled
-        self.parts += other.parts
+        last, added = self.parts[-1], other.parts
+        if self.shrink is add_up and same_groups(last.keys, added[0].keys):
+            last.values[...] += added[0].values
+            last.filled[...] |= added[0].filled
+            added = added[1:]
+        # A later merge may add to these, and `other` has to stay as it is.
+        self.parts += [Tranche(keys, values.copy(), filled.copy()) for keys, values, filled in added]
         first, *rest = (part.values.size for part in self.parts)
         return Grouped.of(*self.whole(), self.shrink) if sum(rest) > max(first, 2**22) else self
 

@@ -71,27 +71,40 @@ class _DictionaryColumn(Column):
     def __init__(self, values: Any) -> None:
         self._values = values
         self.field = TEXT
-        inner = arrow_column(
-            pa.chunked_array([part.dictionary for part in values.chunks], values.type.value_type)
-        )
+        listed, _ = _dictionaries(values)
+        inner = arrow_column(listed)
         if values.type.ordered or inner.field.kind == "number":
-            entries = inner.labels(0, sum(len(part.dictionary) for part in values.chunks)).tight()
+            entries = inner.labels(0, len(listed)).tight()
             if not values.type.ordered:
                 entries = Labels(np.argsort(entries.levels).astype(np.int32), entries.levels)
             self.field = Field("text", order=declared_order(as_text(entries)))
 
     def labels(self, start: int, stop: int) -> Labels:
-        parts = self._values.slice(start, stop - start).chunks
-        # Chunks may each have a dictionary of their own: lay those end to end.
-        offsets = np.cumsum([0, *(len(part.dictionary) for part in parts)])
+        values = self._values.slice(start, stop - start)
+        entries, offsets = _dictionaries(values)
         shifted = [
             np.where(indices < 0, -1, indices + offset) if offset else indices
-            for indices, offset in zip(map(_indices, parts), offsets[:-1], strict=True)
+            for indices, offset in zip(map(_indices, values.chunks), offsets, strict=True)
         ]
-        entries = pa.chunked_array([part.dictionary for part in parts], self._values.type.value_type)
         dictionary = arrow_column(entries).labels(0, len(entries))
         found = looked_up(np.concatenate(shifted), dictionary).tight()  # other rows have other dictionaries
         return found if entries.type in _STRINGS else as_text(found)
+
+
+def _dictionaries(values: Any) -> tuple[Any, list[int]]:
+    """The chunks' dictionaries end to end, and where each chunk's starts.
+
+    One that they share is listed once.
+    """
+    starts: dict[tuple[int, ...], int] = {}
+    listed, offsets, size = [], [], 0
+    for own in (part.dictionary for part in values.chunks):
+        place = (own.offset, len(own), *(buffer.address for buffer in own.buffers() if buffer is not None))
+        if place not in starts:
+            starts[place], size = size, size + len(own)
+            listed.append(own)
+        offsets.append(starts[place])
+    return pa.chunked_array(listed, values.type.value_type), offsets
 
 
 def _piece(values: Any, start: int, stop: int) -> Any:

@@ -32,7 +32,7 @@ class Labels:
     """One batch of a column as categories: row i has ``levels[codes[i]]``, or nothing where the code is -1.
 
     `levels` holds just the distinct values of this batch, in any order that the batch alone decides:
-    int64 or float64 for numbers (Python `int` objects for whole numbers past 64 bits), and otherwise
+    int64 or float64 for numbers (Python objects where neither holds them all exactly), and otherwise
     `str` objects ("True", "2025-03-04").
 
     `loose` levels may include some that no row has, which saves looking: they are a range of integers, or

@@ -124,11 +124,13 @@ def _exact_labels(cells: NDArray[np.object_]) -> Labels:
     """Whole numbers stay integers, since float64 would merge neighbouring ids past 2**53."""
     floats = np.array([_float(cell) for cell in cells], np.float64)
     missing = np.isnan(floats)
-    present = cells[~missing]
-    if np.isinf(floats).any() or any(cell != int(cell) for cell in present):
+    present = zip(cells[~missing], floats[~missing].tolist(), strict=True)
+    exact = [int(cell) if math.isfinite(near) and cell == int(cell) else near for cell, near in present]
+    whole = all(isinstance(value, int) for value in exact)
+    if not whole and exact == floats[~missing].tolist():
         return array_labels(floats)
-    found = merged([int(cell) for cell in present])
-    fits = all(-(2**63) <= level < 2**63 for level in found.levels)
+    found = merged(exact)
+    fits = whole and all(-(2**63) <= level < 2**63 for level in found.levels)
     positions = np.where(missing, -1, np.cumsum(~missing) - 1)
     return through(positions, Labels(found.codes, found.levels.astype(np.int64) if fits else found.levels))
 

@@ -12,7 +12,7 @@ from betahat.core.arrays import Floats
 from betahat.sources.arrays import BOOLEAN, DATE, DURATION, NUMBER, SINGLE, TEXT, array_labels, array_numbers
 from betahat.sources.base import Field, Labels
 from betahat.sources.columns import ArrayColumn, ArrowFloats, ArrowText, Column, Unusable
-from betahat.sources.labels import objects
+from betahat.sources.labels import objects, through
 from betahat.sources.objects import ObjectColumn, decimal_labels
 
 _FIELDS: dict[Any, Field] = {
@@ -87,7 +87,11 @@ class _SeriesColumn(Column):
             physical = piece.to_physical()
             found = _integer_labels(physical).tight()
             names = pl.Series(found.levels).cast(physical.dtype).cat.to(dtype).cast(pl.String)
-            return Labels(found.codes, objects(names.to_list()))
+            if isinstance(dtype, pl.Enum):
+                return Labels(found.codes, objects(names.to_list()))
+            # Polars numbers categories as its threads meet them, so two reads of one file differ.
+            rank = names.rank("ordinal").cast(pl.Int32).to_numpy() - 1
+            return through(found.codes, Labels(rank, objects(names.sort().to_list())))
         if isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
             return decimal_labels(piece.cast(pl.String))
         if isinstance(dtype, pl.Time | pl.Null):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from itertools import product
 from statistics import median_high
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from betahat.errors import DataError
@@ -120,22 +121,26 @@ def count_footer(rows: Sequence[Row], options: File, title: str) -> int:
 
 def _refuse_summaries(rows: Sequence[Row], with_footnotes: int, title: str) -> None:
     """Look among the statistics and remarks that end a table for a total or a mean."""
-
-    def label(at: int, pattern: str) -> str:
-        return _label(rows[at], pattern) or _wordy_total(rows[at], rows[:at])
-
     start = len(rows)
-    while start > 1 and (label(start - 1, _STATISTIC) or _is_remark(rows[start - 1])):
+    while start > 1 and (_statistic(rows[start - 1]) or _is_remark(rows[start - 1])):
         start -= 1
-    labels = [label(at, _SUMMARY) for at in range(start, len(rows))]
-    if any(word and not any(word in row.cells for row in rows[:start]) for word in labels):
-        first = next(at for at in range(start, len(rows)) if label(at, _STATISTIC))
+    seen = Counter(cell for row in rows for cell in row.filled) if start < len(rows) else Counter[str]()
+    wordy = [at for at in range(start, len(rows)) if seen[_wordy_label(rows[at])] == 1]
+    plain = (word for row in rows[start:] if (word := _label(row, _SUMMARY)))
+    if any(not any(word in row.cells for row in rows[:start]) for word in plain) or _add_up(
+        rows, start, wordy
+    ):
+        first = next(at for at in range(start, len(rows)) if _label(rows[at], _STATISTIC) or at in wordy)
         raise DataError(
-            f"{title} has {quoted(label(first, _STATISTIC))} in row {rows[first].number:,}, which "
-            f"looks like a summary of the rows above.\nPass {option('footer', with_footnotes - first)} to "
-            "end the table "
+            f"{title} has {quoted(_statistic(rows[first]))} in row {rows[first].number:,}, "
+            "which looks like a "
+            f"summary of the rows above.\nPass {option('footer', with_footnotes - first)} to end the table "
             "above it, or 0 to keep it as data."
         )
+
+
+def _statistic(row: Row) -> str:
+    return _label(row, _STATISTIC) or _wordy_label(row)
 
 
 def _label(row: Row, pattern: str) -> str:
@@ -145,25 +150,32 @@ def _label(row: Row, pattern: str) -> str:
     return word if re.fullmatch(rf"({pattern})\s*:?", word, re.IGNORECASE) else ""
 
 
-def _wordy_total(row: Row, above: Sequence[Row]) -> str:
-    """A label such as "Total sales".
-
-    It could be a firm's name, unless a number beside it is as large as a sum.
-
-    Only the last rows are at hand, so the whole column may add up to more than they do.
-    """
+def _wordy_label(row: Row) -> str:
+    """A label such as "Total sales", which could also be a firm's name."""
     word = next((cell for cell in row.filled if not _is_value(cell)), "")
-    if not re.search(rf"^({_TOTAL})\b|\b({_TOTAL})\s*:?$", word, re.IGNORECASE):
-        return ""
-    for place, decimal in product(range(len(row.cells)), ".,"):
-        cells = pl.Series([other.cells[place] for other in (row, *above) if place < len(other.cells)])
-        values = written_numbers(cells, decimal)
-        own, others = values[0], values[1:].drop_nulls()
-        if own and len(others) > 2 and (total := others.sum()):
-            partial = len(above) >= SAMPLE_ROWS // 2 and own / total > 1 and abs(own) > others.abs().sum() / 2
-            if partial or abs(own / total - 1) < 0.001:
-                return word
-    return ""
+    found = re.search(rf"^({_SUMMARY})\s+\S|\S\s+({_SUMMARY})\s*:?$", word, re.IGNORECASE)
+    return word if found and len(row.filled) > 1 else ""
+
+
+def _add_up(rows: Sequence[Row], start: int, candidates: Sequence[int]) -> bool:
+    """Whether a candidate row holds the sum or the mean of a column's values before `start`.
+
+    Of a long table only the end is at hand. There a value beyond all the others may be the sum.
+    """
+    if not candidates:
+        return False
+    width, long = max(len(rows[at].cells) for at in candidates), rows[-1].number > SAMPLE_ROWS
+    cells = pl.Series([cell for row in rows for cell in [*row.cells, *[""] * width][:width]])
+    for decimal in ".,":
+        for column in written_numbers(cells, decimal).to_numpy().reshape(-1, width).T:
+            own, above = column[candidates], column[:start][np.isfinite(column[:start])]
+            if len(np.unique(above)) < 3:  # counts of ones and zeros agree by chance
+                continue
+            with np.errstate(all="ignore"):
+                near = np.isclose(own[:, None], [above.sum(), above.mean()], rtol=1e-3, atol=0)
+            if near.any() or (long and ((own < above.min()) | (own > above.max())).any()):
+                return True
+    return False
 
 
 def _is_remark(row: Row) -> bool:
