@@ -79,7 +79,8 @@ class Summariser {
   template <int Height, bool Triangle, int Lows>
   __attribute__((noinline)) void multiply(Size i, Size j) {
     const Column *x = &left[i], *y = &right[j];
-    // Beside the arithmetic, fetch the next tile's inputs; and then the next group's columns.
+    // Memory idles during the arithmetic, so call n fetches input n of the next tile, and later calls the next
+    // group's columns. That saves a tenth of a narrow fit. The tile fetches the inputs that no call reaches.
     const Size call = calls++, next = least(i - i % GROUP + GROUP + call % GROUP, rows.dense - 1);
     const char* ahead = call < rows.n_inputs ? tile.upcoming[call] : reinterpret_cast<const char*>(left[next].hi);
     Vec sum[Height][3], lost[Height][3] = {};

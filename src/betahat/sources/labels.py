@@ -51,6 +51,8 @@ def merged(values: Sequence[Any]) -> Labels:
     """Labels for hashable values: equal ones share a level, and None is missing."""
     distinct = dict.fromkeys(values)
     distinct.pop(None, None)
+    if len(distinct) == len(values):
+        return Labels(np.arange(len(values), dtype=np.int32), objects(values))
     code = dict(zip(distinct, range(len(distinct)), strict=True))
     code[None] = -1
     return Labels(np.fromiter(map(code.__getitem__, values), np.int32, len(values)), objects(list(distinct)))
