@@ -67,15 +67,16 @@ class SmallSolver {
     const Number rss = get(work, y, y);
     const T residual = root(rss.hi > 0 ? rss.hi : 0);
     const Flag exact = (residual <= 0x1p-51 * norm[y]) | ((!recounted) & (rss.hi <= SUMMARY_ERROR * bulk[y] * bulk[y]));
-    Flag sure = in_range & (SUMMARY_ERROR * amplification <= WANTED) & (recounted | !nearly_exact(response));
+    const Flag rough = nearly_exact(response);
+    Flag sure = in_range & (SUMMARY_ERROR * amplification <= WANTED) & (recounted | !rough);
     T worst = {};
     for (Size j = 0; j < k; j++) {
       T beta = coefficient(response, j).hi, error = SUMMARY_ERROR * bulk[y] * reach[j];
       const Flag negligible = error * spread[j] <= NEGLIGIBLE * spread[y];
-      beta = (magnitude(beta) <= error) & negligible ? 0 : beta;
+      beta = ((magnitude(beta) <= error) & negligible) ? 0 : beta;
       sure &= negligible | (error <= WANTED * magnitude(beta));
       error += leak[j] * residual + unit[j] * tainted[y];
-      worst = (beta != 0) & (error > worst * magnitude(beta)) ? error / magnitude(beta) : worst;
+      worst = ((beta != 0) & (error > worst * magnitude(beta))) ? error / magnitude(beta) : worst;
       figure(FIGURES + j, lost[j] ? NONE : beta), figure(FIGURES + k + j, lost[j] ? NONE : unit[j]);
     }
     const Number left = choose(exact, Number{}, rss);
