@@ -2,6 +2,7 @@
 // through the structures that Arrow's C stream interface prescribes.
 #pragma once
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <string_view>

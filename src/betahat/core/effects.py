@@ -46,9 +46,9 @@ class Schur:
     ) -> None:
         effects = [(own, len(total)) for own, total in zip(codes, totals, strict=True)]
         weights = np.empty(0) if weights is None else weights
-        # The memory that `cells` works in.
-        self.room = np.empty(len(codes[0]) * (len(codes) - 1), np.int32), np.empty_like(weights)
-        self.cells = _kernels.Arrangement(effects, weights, *self.room)
+        # The memory that `cells` works in, and keeps alive.
+        room = np.empty(len(codes[0]) * (len(codes) - 1), np.int32), np.empty_like(weights)
+        self.cells = _kernels.Arrangement(effects, weights, *room)
         self.sizes = [len(total) for total in totals]
         self.totals = np.concatenate(totals[1:])[:, None]
         self.scaling = 1 / np.where(self.totals > 0, self.totals, np.inf)
@@ -60,7 +60,7 @@ class Schur:
         parts = 1 << (len(codes[0]) // max(2 * _PART_ROWS, 32 * len(self.groups))).bit_length()
         self.spans = list(pairwise(np.linspace(0, self.sizes[0], parts + 1).astype(int).tolist()))
         # A link of very small weight would hide from the plain steps, and it magnifies rounding.
-        used = self.room[1][: np.count_nonzero(codes[0] >= 0)] if len(weights) else np.ones(1)
+        used = room[1][: np.count_nonzero(codes[0] >= 0)] if len(weights) else np.ones(1)
         unevenness = min(float(used.max()) / float(used.min()), 1e16)
         self.poorly_connected, self.rounding = unevenness > _EVEN, 2.0**-52 * unevenness**0.5
 

@@ -58,9 +58,13 @@ def product(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.einsum("ij,j...->i...", a, b))
 
 
+def _usable_threads() -> int:
+    return 1 if hasattr(_this_thread, "alone") else thread_count()
+
+
 def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
     """Start some work. Returns the call that waits for its result."""
-    if hasattr(_this_thread, "alone") or (threads := thread_count()) == 1:
+    if (threads := _usable_threads()) == 1:
         return cache(work)
     return _pool(threads, os.getpid()).submit(work).result
 
@@ -69,7 +73,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """`map` on all cores, in order, taking only a few items ahead of the results."""
     remaining = iter(items)
     head = list(islice(remaining, 2))
-    alone = len(head) < 2 or hasattr(_this_thread, "alone") or (threads := thread_count()) == 1
+    alone = len(head) < 2 or (threads := _usable_threads()) == 1
     remaining = chain((head.pop(0) for _ in range(len(head))), remaining)
     if alone:
         yield from map(work, remaining)

@@ -67,9 +67,8 @@ def absorb(rows: Rows, known_sigma: float | None) -> AbsorbedModel:
     coded, guard = _code(rows.require_local("Absorbing fixed effects"))
     recipe, counts = rows.layout.recipe, _without_singletons(coded)
     linked = in_background(partial(_panel, coded, counts))
-    fewest_rows = 2 * max(
-        map(len, counts)
-    )  # a block's sums for every level should cost little beside its rows
+    # A block's sums for every level should cost little beside its rows.
+    fewest_rows = 2 * max(map(len, counts))
     rows = replace(
         rows,
         layout=Layout(recipe.without_effects()),

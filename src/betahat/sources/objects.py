@@ -124,10 +124,11 @@ def _exact_labels(cells: NDArray[np.object_]) -> Labels:
     """Whole numbers stay integers, since float64 would merge neighbouring ids past 2**53."""
     floats = np.array([_float(cell) for cell in cells], np.float64)
     missing = np.isnan(floats)
-    present = zip(cells[~missing], floats[~missing].tolist(), strict=True)
+    nearest = floats[~missing].tolist()
+    present = zip(cells[~missing], nearest, strict=True)
     exact = [int(cell) if math.isfinite(near) and cell == int(cell) else near for cell, near in present]
     whole = all(isinstance(value, int) for value in exact)
-    if not whole and exact == floats[~missing].tolist():
+    if not whole and exact == nearest:
         return array_labels(floats)
     found = merged(exact)
     fits = whole and all(-(2**63) <= level < 2**63 for level in found.levels)

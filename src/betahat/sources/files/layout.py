@@ -126,17 +126,19 @@ def _refuse_summaries(rows: Sequence[Row], with_footnotes: int, title: str) -> N
         start -= 1
     seen = Counter(cell for row in rows for cell in row.filled) if start < len(rows) else Counter[str]()
     wordy = [at for at in range(start, len(rows)) if seen[_wordy_label(rows[at])] == 1]
-    plain = (word for row in rows[start:] if (word := _label(row, _SUMMARY)))
-    if any(not any(word in row.cells for row in rows[:start]) for word in plain) or _add_up(
-        rows, start, wordy
-    ):
+    plain = [word for row in rows[start:] if (word := _label(row, _SUMMARY))]
+    unprecedented = any(not any(word in row.cells for row in rows[:start]) for word in plain)
+    if unprecedented or _add_up(rows, start, wordy):
         first = next(at for at in range(start, len(rows)) if _label(rows[at], _STATISTIC) or at in wordy)
         raise DataError(
-            f"{title} has {quoted(_statistic(rows[first]))} in row {rows[first].number:,}, "
-            "which looks like a "
-            f"summary of the rows above.\nPass {option('footer', with_footnotes - first)} to end the table "
+            f"{title} has {quoted(_statistic(rows[first]))} in row {rows[first].number:,}, which looks like "
+            f"a summary of the rows above.\nPass {option('footer', with_footnotes - first)} to end the table "
             "above it, or 0 to keep it as data."
         )
+
+
+def _first_word(row: Row) -> str:
+    return next((cell for cell in row.filled if not _is_value(cell)), "")
 
 
 def _statistic(row: Row) -> str:
@@ -145,14 +147,14 @@ def _statistic(row: Row) -> str:
 
 def _label(row: Row, pattern: str) -> str:
     """The row's first cell, if it fits. After numbers only a total counts: "Average" may be a rating."""
-    word = next((cell for cell in row.filled if not _is_value(cell)), "")
+    word = _first_word(row)
     pattern = pattern if word == row.filled[0] else _TOTAL
     return word if re.fullmatch(rf"({pattern})\s*:?", word, re.IGNORECASE) else ""
 
 
 def _wordy_label(row: Row) -> str:
     """A label such as "Total sales", which could also be a firm's name."""
-    word = next((cell for cell in row.filled if not _is_value(cell)), "")
+    word = _first_word(row)
     found = re.search(rf"^({_SUMMARY})\s+\S|\S\s+({_SUMMARY})\s*:?$", word, re.IGNORECASE)
     return word if found and len(row.filled) > 1 else ""
 
