@@ -1,6 +1,8 @@
 // Python's view of the kernels: picks a vector width, checks every shape and index, releases the GIL.
+#include <nanobind/stl/optional.h>
+
 #include "binding.h"
-#include "bounds.h"
+#include "solve.h"
 
 #if defined(BETAHAT_X86)
 #include <cpuid.h>
@@ -100,9 +102,25 @@ Entries entries(const Array<const Size>& rows, const Array<const Size>& columns,
   return m;
 }
 
-void check_solve(Matrix work, Matrix pivots, Size first, Size last) {
-  require(work.rows == work.columns && pivots.rows == 1 && pivots.columns == work.rows);
-  require(0 <= first && last <= work.rows);
+// Python's `Sparse`: its height, and the rows, columns and values of its entries.
+using Sparse = std::tuple<Size, Array<const Size>, Array<const Size>, Array<const double, 2>>;
+
+Entries entries(const Sparse& given, Size n_rows, Size n_columns) {
+  require(std::get<0>(given) == n_rows);
+  return entries(std::get<1>(given), std::get<2>(given), std::get<3>(given), n_rows, n_columns);
+}
+
+Gram gram(const Array<const double, 3>& sums, const Array<const double>& origin, const Array<const Size>& exponent) {
+  Matrix m = matrix(sums);
+  require(m.rows == m.columns && m.rows > 0);
+  return {m, sized(origin, m.rows), sized(exponent, m.rows)};
+}
+
+template <class T>
+Matrix shaped(const Array<T, 3>& array, Size rows, Size columns) {
+  Matrix m = matrix(array);
+  require(m.rows == rows && m.columns == columns);
+  return m;
 }
 
 // `facts` has a row each for precision, rounding and of_factor.
@@ -181,6 +199,37 @@ Size solve_windows(const Array<const double, 3>& values, const Array<const doubl
   return active->solve_windows(windows, model, first, last, results(out, model, size));
 }
 
+// Of each product, and last of the weights, `exponents` has the power of two to divide it by; or it is empty.
+// Returns the fingerprint, the log of the weights, the exponent of each input's largest size (nothing if one is not
+// finite, or a weight is negative), and whether the sums are finite.
+auto summarise(const Block& block, std::vector<Size> exponents, Array<double, 3> sums, Array<double> origin,
+               Array<Size> exponent, Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+  const Rows& rows = block.rows;
+  if (exponents.empty()) exponents.resize(rows.n_products + 1);
+  require(Size(exponents.size()) == rows.n_products + 1);
+  const Matrix out = shaped(sums, rows.width, rows.width);
+  Census census = block.census(keep, dropped, ranges);
+  Size *scaled_by = sized(exponent, rows.width), of_weights = exponents.back() / 2;
+  for (Size c = 0; c < rows.dense; c++) scaled_by[c] = exponents[c] + of_weights;
+  for (const Slot& slot : block.slots)
+    std::fill_n(scaled_by + slot.base, rows.factors[slot.factor].cells, exponents[slot.column] + of_weights);
+  std::fill_n(sized(origin, rows.width) + 1, rows.dense - 1, NAN);  // asks the kernel to choose
+  Numbers scale;
+  for (Size own : exponents) scale.push_back(times_two_to(1, -own));
+  {
+    nb::gil_scoped_release unlocked;
+    active->summarise(rows, origin.data(), scale.data(), out, census);
+  }
+  std::vector<int> bits(rows.n_inputs);
+  bool usable = rows.weight < 0 || !(census.ranges[2 * rows.weight] < 0), finite = true;
+  for (Size i = 0; i < rows.n_inputs; i++) {
+    const double peak = larger(std::fabs(census.ranges[2 * i]), std::fabs(census.ranges[2 * i + 1]));
+    usable &= std::isfinite(peak), std::frexp(peak, &bits[i]);
+  }
+  for (Size j = 0; j < rows.width; j++) finite &= std::isfinite(out.hi[j * rows.width + j]);
+  return std::tuple(census.fingerprint, census.log_weight, usable ? std::optional(bits) : std::nullopt, finite);
+}
+
 void bind_rows(nb::module_& module) {
   nb::class_<Block>(module, "Rows")
       .def(nb::init<Size, decltype(Block::arrays), Size, decltype(Block::coded),
@@ -188,17 +237,7 @@ void bind_rows(nb::module_& module) {
                     const std::vector<std::pair<Size, Size>>&, Size, decltype(Block::effects)>())
       .def("summarise_runs", summarise_runs)
       .def("combine_runs", combine_runs)
-      .def("summarise",
-           [](const Block& block, Array<double> origin, Array<const double> scale, Array<double, 3> gram,
-              Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
-             const Rows& rows = block.rows;
-             Matrix out = matrix(gram);
-             require(out.rows == rows.width && out.columns == rows.width);
-             Census census = block.census(keep, dropped, ranges);
-             nb::gil_scoped_release unlocked;
-             active->summarise(rows, sized(origin, rows.dense), sized(scale, rows.n_products + 1), out, census);
-             return std::pair(census.fingerprint, census.log_weight);
-           })
+      .def("summarise", summarise)
       .def("combine",
            [](const Block& block, Array<double> origin, Array<const double, 3> coefficients, bool exact, Size stored,
               Array<double, 3> values, Array<double> squares, const Tables<double>& scores,
@@ -221,24 +260,70 @@ void bind_rows(nb::module_& module) {
 void bind_algebra(nb::module_& module) {
   using Out = const Array<double, 3>&;
   using In = const Array<const double, 3>&;
-  using Index = const Array<const Size>&;
-  using Values = const Array<const double, 2>&;
-  module.def("settle", [](Out work, Out pivots, Array<const double> noise, Size candidates, Size first, Size last) {
-    check_solve(matrix(work), matrix(pivots), first, last);
-    active->settle(matrix(work), matrix(pivots), sized(noise, work.shape(1)), candidates, first, last);
-  }, Unlocked());
-  module.def("reduce", [](Out work, Out pivots, Size first_pivot, Size last_pivot, Size first, Size last) {
-    check_solve(matrix(work), matrix(pivots), first_pivot, last);
-    require(last_pivot <= first && 0 <= first);
-    active->reduce(matrix(work), matrix(pivots), first_pivot, last_pivot, first, last);
-  }, Unlocked());
-  module.def("multiply", [](Out out, Index rows, Index columns, Values values, In right) {
+  module.def("multiply", [](Out out, const Sparse& m, In right) {
     require(out.shape(2) == right.shape(2));
-    active->multiply(matrix(out), entries(rows, columns, values, out.shape(1), right.shape(1)), matrix(right));
+    active->multiply(matrix(out), entries(m, out.shape(1), right.shape(1)), matrix(right));
   }, Unlocked());
-  module.def("congruence", [](Out out, Index rows, Index columns, Values values, In middle) {
+  module.def("congruence", [](Out out, const Sparse& m, In middle) {
     require(out.shape(1) == out.shape(2) && middle.shape(1) == middle.shape(2));
-    active->congruence(matrix(out), entries(rows, columns, values, out.shape(1), middle.shape(1)), matrix(middle));
+    around(*active, matrix(out), entries(m, out.shape(1), middle.shape(1)), matrix(middle));
+  }, Unlocked());
+  module.def("lengths", [](const nb::ndarray<const double, nb::ndim<2>, nb::device::cpu>& x, const Array<double>& out) {
+    lengths(x.data(), x.shape(0), x.shape(1), x.stride(0), x.stride(1), sized(out, x.shape(1)));
+  }, Unlocked());
+}
+
+void bind_solve(nb::module_& module) {
+  using Sums = const Array<const double, 3>&;
+  using In = const Array<const double>&;
+  using Out = const Array<double>&;
+  using Exponents = const Array<const Size>&;
+  module.def("column_norms", [](Sums sums, In origin, Exponents exponent, const Sparse& coding, Out out) {
+    const Size count = out.size();
+    const Columns columns(gram(sums, origin, exponent), entries(coding, count, origin.size()), count);
+    for (Size j = 0; j < count; j++) out(j) = times_two_to(columns.norm[j], columns.exponent[j]);
+  });
+  nb::class_<Solver>(module, "Solver")
+      .def("__init__", [](Solver* self, const Array<double, 3>& work, Sums sums, In origin, Exponents exponent,
+                          const Sparse& coding, const Sparse& summed, Size carriers, In tolerance) {
+        const Size size = tolerance.size(), width = origin.size();
+        require(within(carriers, size));
+        new (self) Solver(*active, shaped(work, size, size), gram(sums, origin, exponent), entries(coding, size, width),
+                               entries(summed, size, width), carriers, tolerance.data());
+      }, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+         nb::keep_alive<1, 2>(), Unlocked())
+      .def("settle", [](Solver& self, Size first, Size last) {
+        require(0 <= first && last <= self.size);
+        self.settle(first, last);
+      }, Unlocked())
+      .def("reduce", [](Solver& self, Size first_pivot, Size last_pivot, Size count, Size first) {
+        require(0 <= first_pivot && last_pivot <= first && 0 <= first);
+        self.reduce(first_pivot, last_pivot, first, std::min(first + count, self.size));
+      }, Unlocked())
+      .def("rank", &Solver::rank)
+      .def("finish", [](Solver& self, const Array<bool>& kept, const Array<double, 2>& beta, const Array<double, 3>& root,
+                        Out qty, const Array<double, 2>& dependences, Out norms, Out spreads, Out amplification, Out error) {
+        const Size k = self.k, rank = self.rank();
+        Solution out{sized(kept, k), {sized(beta, 2 * k), beta.data() + k, 1, k}, shaped(root, rank, k), sized(qty, rank),
+                     sized(dependences, (k - rank) * k), sized(norms, k + 1), sized(spreads, k + 1),
+                     sized(amplification, rank), sized(error, k)};
+        self.finish(out);
+        return std::tuple(out.rss_hi, out.rss_lo, out.rss_exponent, out.bulk, out.in_range);
+      }, Unlocked());
+  // Returns the coefficients that are nothing but rounding, and the largest relative error of the others, up to one.
+  module.def("judge", [](const Array<const double, 2>& beta, Sums root, In norms, In spreads, In summed, In rounding,
+                         double residual_norm) {
+    const Matrix f = matrix(root);
+    const Size k = f.columns;
+    const double *b = sized(beta, 2 * k), *norm = sized(norms, k + 1), *spread = sized(spreads, k + 1);
+    Numbers noise(sized(rounding, k + 1), rounding.data() + k + 1), error(sized(summed, k), summed.data() + k);
+    for (Size j = 0; j <= k; j++) noise[j] = (noise[j] + DOUBLED_ERROR) * norm[j];
+    add_rounding(f, b, noise, residual_norm, error);
+    std::pair<std::vector<Size>, double> found;
+    for (Size j = 0; j < k; j++)
+      if (std::fabs(b[j]) <= error[j] && error[j] * spread[j] <= WANTED_ERROR * norm[k]) found.first.push_back(j);
+      else found.second = larger(found.second, error[j] / larger(larger(std::fabs(b[j]), error[j]), DBL_MIN));
+    return found;
   }, Unlocked());
 }
 
@@ -263,6 +348,7 @@ NB_MODULE(_kernels, module) {
   });
   bind_rows(module);
   bind_algebra(module);
+  bind_solve(module);
   bind_effects(module);
   bind_groups(module);
   bind_reading(module);

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
 
+_Sparse = tuple[int, Indices, Indices, Doubled]
+
 GRAM_ERROR: float
 DOUBLED_ERROR: float
 WANTED_ERROR: float
@@ -35,8 +37,16 @@ class Rows:
         /,
     ) -> None: ...
     def summarise(
-        self, origin: Floats, scale: Floats, gram: Doubled, keep: Flags, dropped: Indices, ranges: Floats, /
-    ) -> tuple[int, float]: ...
+        self,
+        exponents: Sequence[int],
+        gram: Doubled,
+        origin: Floats,
+        exponent: Indices,
+        keep: Flags,
+        dropped: Indices,
+        ranges: Floats,
+        /,
+    ) -> tuple[int, float, list[int] | None, bool]: ...
     def summarise_runs(
         self,
         starts: Indices,
@@ -73,6 +83,52 @@ class Rows:
         /,
     ) -> int: ...
 
+class Solver:
+    def __init__(
+        self,
+        work: Doubled,
+        gram: Doubled,
+        origin: Floats,
+        exponent: Indices,
+        coding: _Sparse,
+        summed: _Sparse,
+        carriers: int,
+        tolerance: Floats,
+        /,
+    ) -> None: ...
+    def settle(self, first: int, last: int, /) -> None: ...
+    def reduce(self, first_pivot: int, last_pivot: int, count: int, first: int, /) -> None: ...
+    def rank(self) -> int: ...
+    def finish(
+        self,
+        kept: Flags,
+        beta: Doubled,
+        root: Doubled,
+        qty: Floats,
+        dependences: Floats,
+        norms: Floats,
+        spreads: Floats,
+        amplification: Floats,
+        error: Floats,
+        /,
+    ) -> tuple[float, float, int, float, bool]: ...
+
+def judge(
+    beta: Doubled,
+    root: Doubled,
+    norms: Floats,
+    spreads: Floats,
+    error: Floats,
+    rounding: Floats,
+    residual_norm: float,
+    /,
+) -> tuple[list[int], float]: ...
+def column_norms(
+    gram: Doubled, origin: Floats, exponent: Indices, coding: _Sparse, out: Floats, /
+) -> None: ...
+def multiply(out: Doubled, matrix: _Sparse, right: Doubled, /) -> None: ...
+def congruence(out: Doubled, matrix: _Sparse, middle: Doubled, /) -> None: ...
+def lengths(vectors: Floats, out: Floats, /) -> None: ...
 def solve_summaries(
     grams: Doubled,
     width: int,
@@ -113,16 +169,6 @@ def scan_records(
 def widths() -> list[str]: ...
 def use(width: str, /) -> None: ...
 def factorise(keys: Indices, codes: Codes, /) -> Indices: ...
-def settle(
-    work: Doubled, pivots: Doubled, noise: Floats, candidates: int, first: int, last: int, /
-) -> None: ...
-def reduce(
-    work: Doubled, pivots: Doubled, first_pivot: int, last_pivot: int, first: int, last: int, /
-) -> None: ...
-def multiply(out: Doubled, rows: Indices, columns: Indices, values: Doubled, right: Doubled, /) -> None: ...
-def congruence(
-    out: Doubled, rows: Indices, columns: Indices, values: Doubled, middle: Doubled, /
-) -> None: ...
 def arrange(codes: Codes, starts: Indices, order: Indices, /) -> None: ...
 def group_grams(starts: Indices, order: Indices, sides: list[Floats], out: Floats, /) -> None: ...
 def group_triangles(starts: Indices, order: Indices, values: Floats, out: Floats, /) -> None: ...

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.core import _kernels
 from betahat.core._kernels import DOUBLED_ERROR, GRAM_ERROR, WANTED_ERROR
 from betahat.core.arrays import Doubled, Floats, Indices
 from betahat.core.doubled import Sparse, doubled, transposed
@@ -18,28 +19,26 @@ _TAME = 100  # a column that cancels less than this gains nothing from one
 def settle_digits(solution: Solution, rounding: Floats) -> tuple[Solution, float]:
     """Set to zero the coefficients that are nothing but rounding, and count the digits of the others.
 
-    `rounding` is the relative error with which each column and the response were computed. To first
-    order, errors dX and dy move beta by inv(X'X) (dX'r + X'(dy - dX beta)).
+    `rounding` is the relative error with which each column and the response were computed.
     """
-    beta, root = np.abs(solution.beta[0]), np.abs(solution.root[0])
-    noise = (rounding + DOUBLED_ERROR) * solution.norms
-    through_residuals = (root @ noise[:-1]) @ root * solution.residual_norm
-    error = solution.error + through_residuals + solution.unit_se * (noise[:-1] @ beta + noise[-1])
-    zero = (beta <= error) & (error * solution.spreads[:-1] <= WANTED_ERROR * solution.norms[-1])
-    if zero.any():
-        solution = replace(solution, beta=np.where(zero, 0.0, solution.beta))
-    worst = _worst(error[~zero], beta[~zero])
+    zero, worst = _kernels.judge(
+        solution.beta,
+        solution.root,
+        solution.norms,
+        solution.spreads,
+        solution.error,
+        rounding,
+        solution.residual_norm,
+    )
+    if zero:
+        solution = replace(solution, beta=solution.beta.copy())
+        solution.beta[:, zero] = 0
     return solution, float(digits_within(worst))
 
 
 def digits_within(error: Floats | float) -> Floats:
     """The digits that a relative error and the rounding to float64 leave, to a tenth, rounded down."""
     return np.asarray(np.maximum(np.floor(-10 * np.log10(error + 2.0**-52)) / 10, 0))
-
-
-def _worst(error: Floats, size: Floats) -> float:
-    """The largest relative error, up to one."""
-    return float((error / np.maximum(np.maximum(size, error), np.finfo(float).tiny)).max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -57,16 +56,15 @@ class Refinement:
     @classmethod
     def needed_by(cls, first: Solution) -> Refinement | None:
         """None where the coefficients and their standard errors already hold 13 digits, or cannot gain."""
-        cancelling = first.amplification > _TAME
-        if not cancelling.any() and first.bulk <= _TAME * first.residual_norm:
+        if first.most_amplified <= _TAME and first.bulk <= _TAME * first.residual_norm:
             return None
         if (
-            _worst(first.error, np.abs(first.beta[0])) <= WANTED_ERROR
+            (first.error <= WANTED_ERROR * np.maximum(np.abs(first.beta[0]), np.finfo(float).tiny)).all()
             and GRAM_ERROR * (first.amplification @ first.amplification) <= WANTED_ERROR
             and GRAM_ERROR**0.5 * first.bulk <= WANTED_ERROR**0.5 * first.residual_norm
         ):
             return None
-        k = len(first.kept)
+        k, cancelling = len(first.kept), first.amplification > _TAME
         combinations = np.zeros((cancelling.sum() + 1, k + 1))
         combinations[:-1, :k] = first.root[0, cancelling]
         combinations[-1] = np.append(-first.beta[0], 1)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,10 +30,14 @@ def difference(a: Floats, b: Floats) -> Doubled:
     return np.array([hi, (a - (hi - part)) - (b + part)])
 
 
-def rational(value: Doubled, exponent: int = 0) -> Fraction:
-    """value * 2**exponent. Sums of squares are kept so: their differences are exact, and none overflows."""
-    (a, b), (c, d) = (part.as_integer_ratio() for part in value.tolist())
-    return Fraction((a * d + c * b) << max(exponent, 0), (b * d) << max(-exponent, 0))
+def rational(value: Iterable[float], exponent: int = 0) -> Fraction:
+    """A double-double times 2**exponent.
+
+    Sums of squares are kept so: their differences are exact, and none overflows.
+    """
+    (a, b), (c, d) = map(float.as_integer_ratio, value)
+    top, bottom = a * d + c * b, b * d
+    return Fraction(top << exponent, bottom) if exponent >= 0 else Fraction(top, bottom << -exponent)
 
 
 def rounded(value: Fraction) -> float:
@@ -45,22 +50,19 @@ def rounded(value: Fraction) -> float:
 
 def square_root(value: Fraction, divisor: float = 1) -> float:
     """sqrt(value / divisor), also where the square lies outside float64."""
-    top, bottom = value.numerator, value.denominator
+    top, bottom = value.as_integer_ratio()
     half = (top.bit_length() - bottom.bit_length()) // 2
-    scaled = (top << max(-2 * half, 0)) / (bottom << max(2 * half, 0))
+    scaled = top / (bottom << 2 * half) if half >= 0 else (top << -2 * half) / bottom
     return math.ldexp(math.sqrt(scaled / divisor), half)
 
 
 def lengths(vectors: Floats) -> Floats:
     """The Euclidean norm of each column, also where its square lies outside float64."""
-    peak = np.maximum(np.abs(vectors).max(axis=0, initial=0), np.finfo(float).tiny)
-    scaled = vectors / peak
-    norms: Floats = peak * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
+    _kernels.lengths(vectors, norms := np.empty(vectors.shape[1]))
     return norms
 
 
-@dataclass(frozen=True)
-class Sparse:
+class Sparse(NamedTuple):
     """A matrix with `height` rows, as a list of its entries. Repeated places add up."""
 
     height: int
@@ -106,13 +108,11 @@ class Sparse:
     def times(self, right: Doubled, onto: Doubled | None = None) -> Doubled:
         """M @ right, added to `onto` in place where that is given."""
         out = np.zeros((2, self.height, right.shape[2])) if onto is None else onto
-        _kernels.multiply(out, self.rows, self.columns, self.values, np.ascontiguousarray(right))
+        _kernels.multiply(out, self, right)
         return out
 
     def around(self, middle: Doubled, onto: Doubled | None = None) -> Doubled:
         """M @ middle @ M' for a symmetric `middle`, added to `onto` in place where that is given."""
         out = np.zeros((2, self.height, self.height)) if onto is None else onto
-        if len(self.rows) > 3 * self.height:  # two products now cost less than every pair of entries
-            return self.times(transposed(self.times(middle)), out)
-        _kernels.congruence(out, self.rows, self.columns, self.values, middle)
+        _kernels.congruence(out, self, middle)
         return out

@@ -20,10 +20,7 @@ _WIDEST = 1010
 
 
 class UnusableColumnError(Exception):
-    """A kept row holds an infinity, a NaN or a negative weight, or else this product is outside float64."""
-
-    def __init__(self, product: int = 0) -> None:
-        self.product = product
+    """A kept row holds an infinity, a NaN or a negative weight, or else a product is outside float64."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Gram:
 
     def product(self, i: int, j: int) -> Fraction:
         """The weighted sum of products of two raw columns, about their origins."""
-        return rational(self.matrix[:, i, j], int(self.exponent[i] + self.exponent[j]))
+        return rational(self.matrix[:, i, j].tolist(), self.exponent.item(i) + self.exponent.item(j))
 
     def mean(self, i: int) -> float:
         return float(Fraction(self.origin[i]) + self.product(0, i) / self.product(0, 0))
@@ -107,34 +104,29 @@ class Gram:
 
 def gram_of(block: Block) -> Gram:
     """Read a block once. Only one with columns near the ends of float64 is read again, scaled."""
-    exponents = np.zeros(len(block.products) + 1, np.int64)  # the last is the weights'
-    gram, ranges = _accumulate(block, exponents)
-    if not gram.matrix[0, 0, 0] and not block.mask().keep.any():
+    gram, bits, finite = _accumulate(block, ())
+    if bits is None:
+        if block.mask().keep.any():
+            raise UnusableColumnError
         return gram
-    peaks = np.abs(ranges).max(axis=1)
-    if not np.isfinite(peaks).all() or (block.weight >= 0 and ranges[block.weight, 0] < 0):
-        raise UnusableColumnError
-    bits = np.frexp(peaks)[1].tolist()
-    needed = [sum([bits[i] for i in operands]) for operands in block.products]
+    needed = [sum(map(bits.__getitem__, operands)) for operands in block.products]
     needed.append(bits[block.weight] // 2 * 2 if block.weight >= 0 else 0)
-    if max(map(abs, needed)) > UNSCALED:
-        for product, exponent in enumerate(needed):
-            if abs(exponent) > _WIDEST:
-                raise UnusableColumnError(product)
-        gram, _ = _accumulate(block, np.array(needed))
-    if not np.isfinite(gram.matrix[0].diagonal()).all():
+    if UNSCALED < (widest := max(map(abs, needed))) <= _WIDEST:
+        gram, _, finite = _accumulate(block, needed)
+    if widest > _WIDEST or not finite:
         raise UnusableColumnError
     return gram
 
 
-def _accumulate(block: Block, exponents: Indices) -> tuple[Gram, Floats]:
-    width, dense = len(block.keys), block.dense
-    matrix, origin = np.zeros((2, width, width)), np.zeros(width)
-    origin[1:dense] = np.nan  # asks the kernel to choose
+def _accumulate(block: Block, exponents: Sequence[int]) -> tuple[Gram, list[int] | None, bool]:
+    """With each product, and last the weights, divided by these powers of two.
+
+    Also gives the exponent of each input's largest size, if all are usable; and whether the sums are finite.
+    """
+    width = len(block.keys)
+    matrix, origin, exponent = np.zeros((2, width, width)), np.zeros(width), np.empty(width, np.int64)
     rows, mask = block.start_pass()
-    mask.fingerprint, mask.log_weight = rows.summarise(
-        origin[:dense], np.ldexp(1.0, -exponents), matrix, mask.keep, mask.dropped, mask.ranges
+    mask.fingerprint, mask.log_weight, bits, finite = rows.summarise(
+        exponents, matrix, origin, exponent, mask.keep, mask.dropped, mask.ranges
     )
-    split = [np.full(block.factors[factor][1], exponents[product]) for factor, product in block.slots]
-    exponent = np.concatenate([exponents[:dense], *split]) + exponents[-1] // 2
-    return Gram(tuple(block.keys), matrix, origin, exponent), mask.ranges
+    return Gram(tuple(block.keys), matrix, origin, exponent), bits, finite

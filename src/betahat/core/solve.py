@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -72,10 +73,15 @@ class Solution:
     amplification: Floats  # how many times larger its terms are than each orthonormal column
     bulk: float  # the sum of the norms of the residual's terms
     error: Floats  # a bound on what the Gram matrix's rounding does to each coefficient
+    in_range: bool = True  # whether float64 can hold every coefficient
 
     @property
     def rank(self) -> int:
-        return len(self.root[0])
+        return len(self.qty)
+
+    @property
+    def most_amplified(self) -> float:
+        return max([0.0, *self.amplification.tolist()])
 
     @cached_property
     def unit_se(self) -> Floats:
@@ -89,108 +95,44 @@ class Solution:
     @property
     def exact(self) -> bool:
         """Whether the residuals are within the rounding of the response, or of the Gram matrix."""
-        return self.residual_norm <= max(EXACT_FIT * float(self.norms[-1]), math.sqrt(GRAM_ERROR) * self.bulk)
+        return self.residual_norm <= max(EXACT_FIT * self.norms.item(-1), math.sqrt(GRAM_ERROR) * self.bulk)
 
 
 def solve(gram: Gram, problem: Problem) -> Solution:
     """Regress the last column of the problem on the others."""
-    k, carriers = problem.coding.height - 1, problem.carriers
-    work, exponent, origin, norms = _working_gram(gram, problem)
-    spreads = np.sqrt(work[0].diagonal())
-    below = np.tri(k + 1, k=-1, dtype=bool)
-    work[:, below] = 0
-    shifts = np.ldexp(origin[carriers:, None], exponent[:carriers] - exponent[carriers:, None])
-    work[0, carriers:, :carriers] = -shifts * (spreads[:carriers] > 0)
-    kept = _eliminate(work, norms * problem.tolerance)[:k]
-
-    leftover = np.sqrt(work[0].diagonal()[:k][kept])
-    qty = np.ldexp(work[0, :k, k][kept] / leftover, exponent[k])
-    qty[: kept[:carriers].sum()] += origin[k] * np.ldexp(spreads, exponent)[:carriers][kept[:carriers]]
-    rss = max(rational(work[:, k, k], 2 * int(exponent[k])), Fraction(0))
-    work *= below
-    np.fill_diagonal(work[0], 1)  # now row j is the combination of columns that is left over of column j
-    shifted = work[0].copy()
-    shifted[:, :carriers] += work[0, :, carriers:] @ shifts
-    sizes = np.abs(shifted, out=shifted) @ spreads
-    amplification, bulk = sizes[:k][kept] / leftover, float(np.ldexp(sizes[k], exponent[k]))
-
-    places = np.flatnonzero(kept)
-    root = Sparse(len(places), np.arange(len(places)), places, doubled(1 / leftover)).times(work[:, :, :k])
-    if exponent.any():
-        root, work = np.ldexp(root, -exponent[:k]), _unscale(work, exponent, places)
-    return Solution(
-        kept=kept,
-        beta=0.0 - work[:, k, :k],
-        root=root,
-        rss=rss,
-        qty=qty,
-        dependences=work[0, :k, :k][~kept],
-        norms=np.ldexp(norms, exponent),
-        spreads=np.ldexp(spreads, exponent),
-        amplification=amplification,
-        bulk=bulk,
-        error=GRAM_ERROR * bulk * (amplification @ np.abs(root[0])),
+    coding, k = problem.coding, problem.coding.height - 1
+    # Columns keep their origins only where the model has the means to take them back: carriers.
+    summed = coding if problem.carriers else about_origins(coding, gram.origin)
+    work = np.zeros((2, k + 1, k + 1))
+    solver = _kernels.Solver(
+        work, gram.matrix, gram.origin, gram.exponent, coding, summed, problem.carriers, problem.tolerance
     )
+    for first in range(0, k + 1, _STEP):  # the split changes no bit
+        solver.settle(first, last := min(first + _STEP, k + 1))
+        if later := range(last, k + 1, _STEP // 2):
+            list(ordered_map(partial(solver.reduce, first, last, later.step), later))
 
-
-def _unscale(work: Doubled, exponent: Indices, kept: Indices) -> Doubled:
-    """The rows of the response and the aliased columns in the data's units."""
-    work[:, kept] = 0
-    with np.errstate(over="ignore"):
-        return np.asarray(np.ldexp(work, exponent[:, None] - exponent))
-
-
-def _working_gram(gram: Gram, problem: Problem) -> tuple[Doubled, Indices, Floats, Floats]:
-    """The Gram matrix to eliminate, with its columns' exponents and origins and their norms about zero.
-
-    Columns keep their origins only where the model has the means to take them back: carriers.
-    """
-    coding = problem.coding
-    scaled, exponent, norms = _scaled(gram, coding)
-    origin = np.bincount(coding.rows, coding.values[0] * gram.origin[coding.columns], coding.height)
-    if not problem.carriers:
-        scaled = about_origins(coding, gram.origin).rescaled(exponent, gram.exponent)
-    return scaled.around(gram.matrix), exponent, origin.astype(float), norms
+    rank, zeros = solver.rank(), np.zeros
+    kept, beta, root, dependences = zeros(k, bool), zeros((2, k)), zeros((2, rank, k)), zeros((k - rank, k))
+    qty, amplification, norms, spreads, error = zeros(rank), zeros(rank), zeros(k + 1), zeros(k + 1), zeros(k)
+    hi, lo, exponent, bulk, in_range = solver.finish(
+        kept, beta, root, qty, dependences, norms, spreads, amplification, error
+    )
+    rss = rational((hi, lo), exponent)
+    return Solution(
+        kept, beta, root, rss, qty, dependences, norms, spreads, amplification, bulk, error, in_range
+    )
 
 
 def column_norms(gram: Gram, coding: Sparse) -> Floats:
     """The weighted length of each column, about zero."""
-    _, exponent, norms = _scaled(gram, coding)
-    return np.asarray(np.ldexp(norms, exponent))
-
-
-def _scaled(gram: Gram, coding: Sparse) -> tuple[Sparse, Indices, Floats]:
-    """The coding of columns held as multiples of a power of two, those exponents, and their norms."""
-    height = coding.height
-    exponent = np.zeros(height, np.int64)
-    exponent[coding.rows] = gram.exponent[coding.columns]
-    matrix, shift = gram.matrix[0], np.ldexp(gram.origin, gram.exponent[0] - gram.exponent)
-    squares = matrix.diagonal() + shift * (2 * matrix[0] + shift * matrix[0, 0])
-    scaled = coding.rescaled(exponent, gram.exponent)
-    # The raw columns of one model column are cells of one factor, so they share no row.
-    norms = np.sqrt(np.bincount(scaled.rows, scaled.values[0] ** 2 * np.abs(squares[scaled.columns]), height))
-    return scaled, exponent, norms
+    _kernels.column_norms(gram.matrix, gram.origin, gram.exponent, coding, norms := np.empty(coding.height))
+    return norms
 
 
 def about_origins(coding: Sparse, origin: Floats) -> Sparse:
     """The same columns in terms of raw columns that have had their origins subtracted."""
-    moved = np.flatnonzero(origin[coding.columns])
+    if not len(moved := origin[coding.columns].nonzero()[0]):
+        return coding
     values = coding.values.take(moved, 1) * origin[coding.columns[moved]]  # exact: these entries are ones
     return coding.plus(coding.rows[moved], np.zeros_like(moved), values)
-
-
-def _eliminate(work: Doubled, noise: Floats) -> Flags:
-    """Run the elimination in place, and say which columns are kept. The split changes no bit."""
-    size = work.shape[1]
-    pivots = np.zeros((2, 1, size))
-    for first in range(0, size, _STEP):
-        last = min(first + _STEP, size)
-        _kernels.settle(work, pivots, noise, size - 1, first, last)
-
-        def reduce(row: int, first: int = first, last: int = last) -> None:
-            _kernels.reduce(work, pivots, first, last, row, min(row + _STEP // 2, size))
-
-        if last < size:
-            list(ordered_map(reduce, range(last, size, _STEP // 2)))
-    kept: Flags = pivots[0, 0] != 0
-    return kept

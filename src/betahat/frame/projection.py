@@ -40,7 +40,7 @@ class Projection:
 
     @property
     def q_cancels(self) -> bool:
-        return bool(self.solution.amplification.max(initial=0) > PLAIN_CANCELLATION)
+        return self.solution.most_amplified > PLAIN_CANCELLATION
 
     @property
     def q(self) -> LinearForms:

@@ -10,8 +10,6 @@ from functools import lru_cache, partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.design import Design
 from betahat.columns.raw_columns import MOST_COLUMNS, RESPONSE, RawColumns
@@ -27,8 +25,6 @@ from betahat.frame.model_frame import ModelFrame
 from betahat.frame.row_counts import RowCounts, reasons_for_dropping, with_totals
 from betahat.model.model import Model
 from betahat.model.reference_levels import with_references
-
-_WIDEST_RATIO = 1015  # powers of two
 
 
 class Totals(NamedTuple):
@@ -154,10 +150,7 @@ def solve_accurately(
     design: Design, problem: Problem, gram: Gram, rounding: Floats, frame: ModelFrame | str
 ) -> tuple[Solution, float]:
     """The solution and its digits. A second pass is taken if it is needed and the rows are at hand."""
-    with np.errstate(all="ignore"):
-        solution = solve(gram, problem)
-        ratios = np.log2(solution.spreads[-1]) - np.log2(solution.spreads[:-1][solution.kept])
-    if not np.isfinite(solution.beta).all() or (np.abs(ratios[np.isfinite(ratios)]) > _WIDEST_RATIO).any():
+    if not (solution := solve(gram, problem)).in_range:
         raise DataError(
             "The response and a column differ so much in size that the coefficient is beyond what float64 "
             "can hold (about 1e-304 to 1e304). Rescale one of them."
