@@ -32,6 +32,9 @@ def main():
         )
     timed("100k groups, against the plain fit", lambda: bh.ols_each(FORMULA, data, "many"), plain)
     timed("ten folds, against the plain fit", lambda: fit.cv(10, seed=1), plain)
+    numbers_only = FORMULA.replace("kind + ", "")
+    plain, fit = seconds(lambda: bh.ols(numbers_only, data).df), bh.ols(numbers_only, data)
+    timed("the same without the text factor", lambda: fit.cv(10, seed=1), plain)
 
 
 if __name__ == "__main__":

@@ -303,3 +303,10 @@ def test_a_shift_says_in_which_standard_errors_it_is_counted(run):
     shift = re.compile(r"or ([\d.]+) (classical )?standard errors")
     sizes = [shift.search(" ".join(out.split())).groups() for out in (plain, robust)]
     assert sizes == [(sizes[0][0], None), (sizes[0][0], "classical ")]
+
+
+@pytest.mark.parametrize(("name", "codes"), [("block", [101, 102, 205, 205]), ("strip", [1, 2, 3, 4])])
+def test_columns_takes_numbered_blocks_for_categories(ask, tmp_path, name, codes):
+    rows = [f"{codes[j % 4]},{[0, 50, 100][j % 3]},{j * j % 17 + j / 8}" for j in range(24)]
+    (path := tmp_path / "trial.csv").write_text("\n".join([f"{name},dose,crop", *rows]))
+    assert ask("columns", path)["formula"] == f"crop ~ C({name}) + dose"

@@ -121,7 +121,7 @@ def test_an_error_names_its_partition_and_row(client):
     ("ask", "words"),
     [
         (lambda fit: fit.residuals, "residuals cannot be distributed"),
-        (lambda fit: fit.check(), "check cannot be distributed"),
+        (lambda fit: fit.check(), "Checking the assumptions cannot be distributed"),
         (lambda fit: fit.predict(frame()), "map_partitions"),
         (lambda fit: bh.ols("y ~ x | firm[z]", frame()), "varying slope cannot be distributed"),
         (lambda fit: bh.ols("y ~ x | firm", frame(), vcov="HC3"), "HC3 with fixed effects cannot be"),

@@ -111,3 +111,24 @@ def test_libreoffice_shows_numbers_and_computes_nothing(tmp_path):
         text = subprocess.check_output(["pdftotext", path.with_suffix(".pdf"), "-"], encoding="utf-8")
         assert all(shown in text for shown in ("=1+1", "40.71"))
         assert "###" not in text
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex")
+def test_latex_tables_stay_within_the_page_and_lose_nothing(tmp_path):
+    crossed = bh.ols("body_mass_g ~ flipper_length_mm * species + sex", PENGUINS)
+    long = pd.DataFrame({"name": [f"row{j}z" for j in range(150)], "value": range(150)})
+    results = {
+        "Coefficients": crossed,
+        "Checks": crossed.check(),
+        "Statistics": crossed.glance(),
+        "Differences": crossed.differences("species", by="sex"),
+        "Many": bh.table([crossed] * 9, stars=True),
+        "Long": long,
+    }
+    bh.export(results, tmp_path / "tables.tex")
+    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}\end{document}"
+    (tmp_path / "a.tex").write_text(document)
+    subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert "Overfull" not in (tmp_path / "a.log").read_text(errors="replace")
+    text = subprocess.run(["pdftotext", "a.pdf", "-"], cwd=tmp_path, check=True, capture_output=True).stdout
+    assert {*long["name"], "(9)", "loglik", "digits"} <= set(text.decode().split())

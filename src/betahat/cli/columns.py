@@ -25,6 +25,10 @@ _KINDS = {"number": "number", "boolean": "yes/no", "date": "date", "text": "cate
 _MOST_LEVELS, _MOST_TERMS = 20, 10  # in the formula to start from
 _IDENTIFIER = re.compile(r"(?i)(.*[\W_])?(id|rownames)")
 _NO_OUTCOME = re.compile(r"(?i)(.*[\W_])?(id|year|month|day|code|zip|no|rownames)")
+_CODE = re.compile(
+    r"(?i)(.*[\W_])?(block|batch|group|site|plot|rep|replicate|subject|treatment|variety|region|state|type"
+    r"|category|code|zip)([\W_]?(no|nr|num|number))?"
+)
 
 
 @click.command(epilog=FILES)
@@ -135,19 +139,30 @@ def _page(title: str, rows: Sequence[dict[str, Any]], doubts: Sequence[str]) -> 
     return Page([*parts, Heading("Doubts"), Bullets(doubts)] if doubts else parts)
 
 
+def _is_code(column: ColumnSurvey) -> bool:
+    """Whole numbers that stand for categories: by their name, or 1, 2, 3 and so on, each equally often."""
+    counts = column.counts
+    if not (column.field and column.field.kind == "number" and column.whole and counts and len(counts) > 2):
+        return False
+    numbered = column.low in (0, 1) and column.high - column.low + 1 == len(counts)
+    balanced = len(set(counts.values())) == 1 and len(counts) <= min(_MOST_LEVELS, column.rows // 2)
+    return bool(_CODE.fullmatch(column.name)) or (numbered and balanced)
+
+
 def _formula(found: Sequence[ColumnSurvey]) -> str | None:
     """The last column if it is a measurement, or else the first that is, on those that cost few rows."""
     sound = [own for own in found if not any(own.doubts()) and 5 * own.missing <= own.rows]
     numbers = [own for own in sound if own.field and own.field.kind == "number"]
     if not numbers:
         return None
-    named = [own for own in numbers if not _NO_OUTCOME.fullmatch(own.name)] or numbers
+    named = [own for own in numbers if not (_NO_OUTCOME.fullmatch(own.name) or _is_code(own))] or numbers
     measured = [own for own in named if own.counts is None or len(own.counts) > 10] or named
     response = measured[-1] if measured[-1] is found[-1] else measured[0]
+    most = min(_MOST_LEVELS, response.rows // 3)
     terms = [
-        spelled(own.name)
+        f"C({spelled(own.name)})" if _is_code(own) else spelled(own.name)
         for own in sound
         if own is not response and not _IDENTIFIER.fullmatch(own.name)
-        if not own.is_text or (own.counts is not None and len(own.counts) <= min(_MOST_LEVELS, own.rows // 4))
+        if not (own.is_text or _is_code(own)) or (own.counts is not None and len(own.counts) <= most)
     ]
     return f"{spelled(response.name)} ~ {' + '.join(terms[: min(_MOST_TERMS, response.rows // 3)]) or 1}"

@@ -12,6 +12,7 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
 from betahat.diagnostics.evidence import Evidence, Standardiser
+from betahat.diagnostics.finding import CHECKING
 from betahat.diagnostics.residual_scan import sigma_hat
 from betahat.formula.functions import learns
 from betahat.formula.tree import Column
@@ -150,7 +151,13 @@ class Additions:
         )
 
         def matrix(values: Sequence[Floats], rows: slice) -> Floats:
-            return np.array([self._value(part, values[part.predictor][rows]) for part in parts])
+            z = np.empty((len(parts), len(values[0][rows])))
+            for own, (j, level) in zip(z, parts, strict=True):
+                if predictors[j].levels:
+                    np.equal(values[j][rows], level, out=own)
+                else:
+                    self._scales[j](values[j][rows], out=own)
+            return z
 
         def sums(chunk: Chunk) -> Floats:
             values, total = [own.values(chunk) for own in predictors], np.zeros((len(parts), paired + 2))
@@ -162,11 +169,11 @@ class Additions:
                 ze = z * e[rows]
                 total[:paired, :paired] += ze[:paired] @ z[:paired].T
                 ze *= z
-                total[:, -2] += ze.sum(axis=1)
+                total[:, -2] += np.einsum("ij->i", ze)
                 total[:, -1] += np.einsum("ij,ij->i", ze, z)
             return total
 
-        scores = evidence.model.need_rows("check").sum(sums)
+        scores = evidence.model.need_rows(CHECKING).sum(sums)
         weights = sample.counts * sample.root_precision**2 * evidence.model.row_counts.rows / len(sample.e)
         z = matrix(list(sample.values), slice(None))
         centred = z - (np.average(z, 1, weights)[:, None] if evidence.model.centred else 0)

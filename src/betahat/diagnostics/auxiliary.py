@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.core.block import Block
+from betahat.core.block import Block, Combinations
 from betahat.core.doubled import Sparse, doubled
 from betahat.core.gram import Gram
+from betahat.diagnostics.finding import CHECKING
 from betahat.diagnostics.residual_scan import sigma_hat
 from betahat.frame.chunk import Chunk
 from betahat.frame.level_sums import LevelSums, level_sums, merge_sums
@@ -63,6 +65,7 @@ class Partialled(NamedTuple):
     products: Floats
     squares: Floats  # of each column before that
     df_resid: int
+    gram: Gram  # of the model's raw columns and these
 
     def product(self, a: str, b: str) -> float:
         return float(self.products[self.places[a], self.places[b]])
@@ -87,7 +90,7 @@ def partialled(model: Model, columns: Columns) -> Partialled:
             return {**columns(chunk), "e": chunk.residual / sigma}
 
     within, between = _demeaned(model, with_residual) if model.effects else (with_residual, 0.0)
-    gram = model.need_rows("check").fold(lambda chunk: chunk.gram(within(chunk)), Gram.merge)
+    gram = model.need_rows(CHECKING).fold(lambda chunk: _gram(chunk, within(chunk)), Gram.merge)
     names = [key for key in gram.keys if isinstance(key, str)]
     added, q = np.array([gram.places[name] for name in names]), model.projection.q.within(gram)
     # Rows for Q's columns, then for the added ones, each put back on its origin.
@@ -97,7 +100,14 @@ def partialled(model: Model, columns: Columns) -> Partialled:
     products = forms.around(gram.matrix, None)[0]
     along, own = products[: q.height, q.height :], products[q.height :, q.height :]
     places = {name: j for j, name in enumerate(names)}
-    return Partialled(places, own - along.T @ along, own.diagonal() + between, model.df_resid)
+    return Partialled(places, own - along.T @ along, own.diagonal() + between, model.df_resid, gram)
+
+
+def _gram(chunk: Chunk, beside: Mapping[str, Floats]) -> Gram:
+    """A part at a time, so that the copies of its columns stay in the cache."""
+    spans = Block.spans(chunk.size, len(beside))
+    parts = (chunk.take(span).gram({name: own[span] for name, own in beside.items()}) for span in spans)
+    return reduce(Gram.merge, parts)
 
 
 def _demeaned(model: Model, columns: Columns) -> tuple[Columns, Floats]:
@@ -107,21 +117,23 @@ def _demeaned(model: Model, columns: Columns) -> tuple[Columns, Floats]:
     parts = parts_of(graph, model.design.bound.formula.effects)
 
     def sums(chunk: Chunk) -> tuple[Floats, list[LevelSums]]:
-        values = np.where(chunk.keep, np.array([*columns(chunk).values()]), 0.0)
+        values = [
+            own if chunk.keep.all() else np.where(chunk.keep, own, 0.0) for own in columns(chunk).values()
+        ]
         weights = np.where(chunk.keep, 1.0 if chunk.weights is None else chunk.weights, 0.0)
-        by_level = level_sums(chunk, Block.of(list(values), weights), parts, np.ones(len(values)))
-        return np.einsum("ji,ji,i->j", values, values, weights), by_level
+        by_level = level_sums(chunk, Block.of(values, weights), parts, np.ones(len(values)))
+        return np.array([np.einsum("i,i,i->", own, own, weights) for own in values]), by_level
 
-    squares, found = model.need_rows("check").fold(sums, lambda a, b: (a[0] + b[0], merge_sums(a[1], b[1])))
+    squares, found = model.need_rows(CHECKING).fold(sums, lambda a, b: (a[0] + b[0], merge_sums(a[1], b[1])))
     graph.solve(tables := [own.whole().table for own in found], np.sqrt(squares))
 
     def within(chunk: Chunk) -> Mapping[str, Floats]:
-        effects = sum(
-            table[chunk.grouped(own).codes].T * (1 if by is None else chunk.own(by))
+        given = columns(chunk)
+        layers = [
+            (chunk.grouped(own).codes, table, None if by is None else chunk.own(by))
             for (own, by), table in zip(parts, tables, strict=True)
-        )
-        return {
-            name: values - np.asarray(effects)[j] for j, (name, values) in enumerate(columns(chunk).items())
-        }
+        ]
+        each = Combinations(doubled(np.eye(len(given) + 1)[1:]), np.zeros(len(given) + 1), exact=False)
+        return dict(zip(given, Block.of([*given.values()]).demeaned(layers).values(each), strict=True))
 
     return within, squares

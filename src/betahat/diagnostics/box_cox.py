@@ -10,7 +10,7 @@ from betahat.columns.evaluate import bare, written
 from betahat.core.arrays import Floats
 from betahat.diagnostics.auxiliary import partialled
 from betahat.diagnostics.evidence import Evidence
-from betahat.diagnostics.finding import LEVELS, Finding, Verdict, untested
+from betahat.diagnostics.finding import CHECKING, LEVELS, Finding, Verdict, untested
 from betahat.diagnostics.remedies import other_formula, rewritten
 from betahat.formula.tree import Call, Column
 from betahat.frame.chunk import Chunk
@@ -35,7 +35,7 @@ def _deviances(evidence: Evidence, shift: float) -> dict[float, float] | None:
         return np.array([(logs(chunk) * (1 if chunk.counts is None else chunk.counts))[chunk.keep].sum()])
 
     with np.errstate(all="ignore"):
-        centre = float(model.need_rows("check").sum(log_sum)[0]) / model.nobs
+        centre = float(model.need_rows(CHECKING).sum(log_sum)[0]) / model.nobs
     if not math.isfinite(centre):
         return None
 

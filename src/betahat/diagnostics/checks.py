@@ -14,9 +14,9 @@ from betahat.diagnostics.auxiliary import partialled
 from betahat.diagnostics.box_cox import box_cox
 from betahat.diagnostics.collinearity import collinearity
 from betahat.diagnostics.evidence import Evidence
-from betahat.diagnostics.finding import Finding, Verdict
+from betahat.diagnostics.finding import CHECKING, Finding, Verdict
 from betahat.diagnostics.normality import normality
-from betahat.diagnostics.spread import unequal_variance
+from betahat.diagnostics.spread import squared_residual, unequal_variance
 from betahat.diagnostics.unusual_rows import Group
 from betahat.errors import RequestError
 from betahat.frame.chunk import Chunk
@@ -24,20 +24,21 @@ from betahat.model.model import Model
 
 
 def check(model: Model, covariance: Covariance) -> list[Finding]:
-    model.need_leverage("check")
+    model.need_leverage(CHECKING)
     if model.exact:
         raise RequestError("The fit is exact, so there are no residuals to check.")
     evidence = Evidence(model, covariance)
-    spread, shape = unequal_variance(evidence), normality(evidence)
+    shape = normality(evidence)
     outliers = unusual_rows.outliers(evidence, misshapen=shape.flagged)
     additions = Additions(evidence)
     promising = additions.promising
 
     def columns(chunk: Chunk) -> dict[str, Floats]:
         powers, lag = form.fitted_powers(evidence, chunk), serial.lagged(evidence, chunk)
-        return powers | lag | additions.columns(promising, chunk)
+        return powers | lag | squared_residual(model, chunk) | additions.columns(promising, chunk)
 
     found = partialled(model, columns)
+    spread = unequal_variance(evidence, found)
     tried = form.ranked(found, promising)
     worst_row = float((evidence.scan.extremes.rows.standardised**2).max()) / model.df_resid
     curve = form.missed_form(evidence, additions, found, tried, worst_row)

@@ -13,9 +13,9 @@ from betahat.columns.raw_columns import RESPONSE
 from betahat.core.arrays import Floats
 from betahat.core.doubled import square_root
 from betahat.covariance.covariance import Covariance
-from betahat.diagnostics.finding import LEVELS
+from betahat.diagnostics.finding import CHECKING, LEVELS
 from betahat.diagnostics.predictors import Regressor, predictors_of
-from betahat.diagnostics.residual_scan import Rows, Scan, scan, sigma_hat
+from betahat.diagnostics.residual_scan import Rows, Scan, dot, scan, sigma_hat
 from betahat.formula.tree import stored_columns
 from betahat.frame.lags import rows_before
 from betahat.inference.distributions import t_critical
@@ -32,12 +32,15 @@ class Standardiser:
     @classmethod
     def of(cls, values: Floats, weights: Floats, *, centred: bool = True) -> Standardiser:
         peak = float(np.abs(values).max()) or 1.0
-        centre = float(np.average(values / peak, weights=weights)) if centred else 0.0
-        unit = math.sqrt(np.average((values / peak - centre) ** 2, weights=weights))
+        z, total = values / peak, float(weights.sum())
+        centre = dot(z, weights) / total if centred else 0.0
+        z -= centre
+        unit = math.sqrt(dot(np.square(z, out=z), weights) / total)
         return cls(centre * peak, (unit if unit > 1e-14 else 1.0) * peak)
 
-    def __call__(self, values: Floats) -> Floats:
-        return (values - self.centre) * (1 / self.unit)
+    def __call__(self, values: Floats, out: Floats | None = None) -> Floats:
+        out = np.subtract(values, self.centre, out=out)
+        return np.multiply(out, 1 / self.unit, out=out)
 
 
 class SerialCorrelation(NamedTuple):
@@ -122,8 +125,8 @@ class Evidence:
             watson = float(sums.steps / sums.powers[2])
             return SerialCorrelation(watson, 1 - watson / 2)
         sigma = sigma_hat(model)
-        e = model.by_row("check", lambda chunk: chunk.residual * (chunk.root_precision / sigma))
-        before = np.append(e, np.nan)[rows_before(model.need_rows("check").source, panel)]
+        e = model.by_row(CHECKING, lambda chunk: chunk.residual * (chunk.root_precision / sigma))
+        before = np.append(e, np.nan)[rows_before(model.need_rows(CHECKING).source, panel)]
         steps, squares = np.nansum((e - before) ** 2), np.nansum(e**2 + before**2)
         correlation = float(1 - steps / squares) if squares else 0.0
         return SerialCorrelation(float(steps / sums.powers[2]), correlation, np.nan_to_num(before))

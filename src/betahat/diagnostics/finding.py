@@ -18,6 +18,7 @@ LEVELS = {
     "lack_of_fit": 0.005,
     "box_cox": 0.002,
 }
+CHECKING = "Checking the assumptions"  # how a refusal names `check` and `diagnose` alike
 
 
 class Verdict(Enum):

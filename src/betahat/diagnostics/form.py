@@ -197,8 +197,11 @@ def lack_of_fit(evidence: Evidence, *, explained: bool, doubtful: bool) -> Findi
     check, model, sample = "lack_of_fit", evidence.model, evidence.sample
     if any(map(model.design.bound.formula.slopes_of, model.design.bound.formula.effects)):
         return untested(check, "the model has varying slopes")
-    codes, cells = group_codes((np.zeros(len(sample.e)), *(sample.values + 0.0)))
-    df_pure, df = int(sample.counts.sum()) - cells, cells - (model.nobs - model.df_resid)
+    codes, cells, nobs = np.zeros(len(sample.e), np.int32), 1, int(sample.counts.sum())
+    for values in sample.values:
+        if nobs - cells >= 3:  # most often the first measurement tells all the rows apart
+            codes, cells = group_codes((codes.astype(np.int64), values + 0.0))
+    df_pure, df = nobs - cells, cells - (model.nobs - model.df_resid)
     if df_pure < 3:
         return untested(check, "too few rows repeat another's predictors")
     if df < 1:

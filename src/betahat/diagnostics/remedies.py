@@ -16,7 +16,7 @@ from betahat.covariance.covariance import Covariance, covariance_of
 from betahat.covariance.kind import CovarianceKind
 from betahat.covariance.kinds import CLASSICAL, as_given, kind_of
 from betahat.covariance.newey_west import HAC
-from betahat.diagnostics.finding import Remedy, percent
+from betahat.diagnostics.finding import CHECKING, Remedy, percent
 from betahat.errors import BetahatError
 from betahat.formula.parser import parse
 from betahat.formula.tokens import Token, token_at
@@ -138,7 +138,7 @@ def rewritten(model: Model, *, response: str = "", added: Sequence[str] = (), wi
 
 def refitted(model: Model, formula: str, kind: CovarianceKind) -> tuple[Model, Covariance] | None:
     """The same rows under another formula, or None if that cannot be fitted."""
-    bound, source = model.design.bound, model.need_rows("check").source
+    bound, source = model.design.bound, model.need_rows(CHECKING).source
     unused = [name for name in source.names if not bound.computes_with(name)]
     try:
         old = bound.formula
@@ -155,7 +155,7 @@ def refitted(model: Model, formula: str, kind: CovarianceKind) -> tuple[Model, C
 def other_formula(lead: str, model: Model, kind: CovarianceKind, formula: str) -> Remedy:
     bound = model.design.bound
     columns = {"weights": bound.weights, "counts": bound.counts, "where": bound.formula.where}
-    supplied = model.need_rows("check").source.supplied
+    supplied = model.need_rows(CHECKING).source.supplied
     options = [
         f"{name}={name if column in supplied else string(column)}"
         for name, column in columns.items()

@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.core.arrays import Floats, Indices
 from betahat.core.doubled import square_root
-from betahat.core.gram import Gram
+from betahat.diagnostics.finding import CHECKING
 from betahat.diagnostics.predictors import Regressor
 from betahat.frame.chunk import Chunk
 from betahat.model.model import Model
@@ -80,7 +80,6 @@ class ResidualSums(NamedTuple):
 class Scan(NamedTuple):
     sums: ResidualSums
     before: Mapping[int, float]  # by the first row of each chunk, the residual before it
-    squares: Gram  # the model's columns beside "e 2", without precision weights
     sample: Rows  # all the rows, unless they are many
     extremes: ExtremeRows
 
@@ -91,7 +90,9 @@ def sigma_hat(model: Model) -> float:
 
 
 def _standardised(e: Floats, leverage: Floats) -> Floats:
-    return np.asarray(e / np.sqrt(np.where(leverage < 1, 1 - leverage, np.inf)))
+    rest = 1 - leverage
+    rest[~(rest > 0)] = np.inf
+    return np.divide(e, np.sqrt(rest, out=rest), out=rest)
 
 
 def _largest(values: Floats, count: int) -> Indices:
@@ -123,7 +124,7 @@ def _sampled(start: int, size: int, step: int) -> Indices:
 def scan(model: Model, predictors: Sequence[Regressor], outlying: float) -> Scan:
     """A standardised residual beyond `outlying` is counted as an outlier."""
     stride = -(-model.row_counts.rows // min(_SAMPLE_ROWS, _SAMPLE_VALUES // (len(predictors) + 8)))
-    frame = model.need_rows("check").local("check")
+    frame = model.need_rows(CHECKING).local(CHECKING)
 
     def run() -> Scan:
         parts = frame.stream(partial(_scan, model, predictors, outlying, stride))
@@ -140,7 +141,6 @@ def scan(model: Model, predictors: Sequence[Regressor], outlying: float) -> Scan
                 seam = ResidualSums(np.zeros(5), np.zeros(2), step**2, np.array([rise > 0, rise < 0], float))
                 total = total._replace(
                     sums=ResidualSums._make(map(sum, zip(total.sums, part.sums, seam, strict=True))),
-                    squares=total.squares.merge(part.squares),
                     extremes=total.extremes.merge(part.extremes),
                 )
             last = ends[:, 1]
@@ -170,10 +170,10 @@ def _scan(
     counted, counted_square = (e, square) if chunk.counts is None else (n * e, n * square)
     sums = ResidualSums(
         np.array(
-            [n.sum(), counted.sum(), _dot(counted, e), _dot(counted, square), _dot(counted_square, square)]
+            [n.sum(), counted.sum(), dot(counted, e), dot(counted, square), dot(counted_square, square)]
         ),
         np.array([n[square > 1.96**2].sum(), n[np.abs(r) > outlying].sum()]),
-        _dot(step, step),
+        dot(step, step),
         np.array([np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])], float),
     )
     columns = [own.values(chunk) for own in predictors]
@@ -192,10 +192,10 @@ def _scan(
     extremes = ExtremeRows(
         rows_at(top), chunk.take(top).q * root[top], list(map(chunk.batch.place, top.tolist()))
     )
-    squares = chunk.gram({"e 2": scaled * scaled}, None if chunk.precision is None else counts.copy())
-    found = Scan(sums, {}, squares, rows_at(sample[chunk.keep[sample]]), extremes)
+    found = Scan(sums, {}, rows_at(sample[chunk.keep[sample]]), extremes)
     return chunk.start, np.array([e[[0, -1]], y[[0, -1]]]), found
 
 
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
+    """On this thread, which BLAS would not keep to."""
     return float(np.einsum("i,i->", a, b))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Floats
+from betahat.diagnostics.finding import CHECKING
 from betahat.errors import BetahatError
 from betahat.formula import columns_of
 from betahat.frame.chunk import GapError
@@ -44,7 +45,7 @@ def _first_rows(source: Source, name: str) -> tuple[Floats, bool] | None:
 
 
 def _orders(model: Model) -> Iterator[Order]:
-    source = model.need_rows("check").source
+    source = model.need_rows(CHECKING).source
     response = columns_of(model.design.bound.formula.responses[0].expression)
     for name in [name for name in source.names if name not in response][:_MOST_COLUMNS]:
         if (found := _first_rows(source, name)) is None:
@@ -69,7 +70,7 @@ def order_of(model: Model) -> Order:
             return Order(panel.time)
         unit = panel.columns[0]
         try:
-            return Order(panel.time, unit, groups_of_all(model.need_rows("check"), unit).size)
+            return Order(panel.time, unit, groups_of_all(model.need_rows(CHECKING), unit).size)
         except GapError:  # some rows of the fit have no unit
             return Order(panel.time, unit)
     return min(_orders(model), key=lambda order: order.groups, default=Order())

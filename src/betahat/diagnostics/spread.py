@@ -10,14 +10,20 @@ import numpy as np
 
 from betahat.core.arrays import Floats, Indices
 from betahat.core.doubled import Sparse, doubled, rounded
+from betahat.core.gram import Gram
 from betahat.core.solve import Problem, solve
+from betahat.diagnostics.auxiliary import Partialled
 from betahat.diagnostics.evidence import Evidence, Standardiser
-from betahat.diagnostics.finding import LEVELS, Finding, Verdict, chance, untested
+from betahat.diagnostics.finding import CHECKING, LEVELS, Finding, Verdict, chance, untested
 from betahat.diagnostics.remedies import ROBUST, ErrorChange, other_errors
+from betahat.diagnostics.residual_scan import dot, sigma_hat
+from betahat.frame.chunk import Chunk
 from betahat.inference.distributions import f_tail
+from betahat.model.model import Model
 
 _CHECK = "breusch_pagan"
 _SLOPING = ("widest at high values", "widest at low values")
+_SQUARED = "e 2"
 _FITTED = "the fitted values"
 
 
@@ -30,12 +36,30 @@ class Trend(NamedTuple):
     df: int
 
 
-def breusch_pagan(evidence: Evidence) -> tuple[float, float]:
+def _squared(model: Model, chunk: Chunk) -> dict[str, Floats]:
+    with np.errstate(all="ignore"):  # dropped rows may hold anything
+        return {_SQUARED: np.square(chunk.residual * (chunk.root_precision / sigma_hat(model)))}
+
+
+def squared_residual(model: Model, chunk: Chunk) -> dict[str, Floats]:
+    """For `breusch_pagan`, where a pass under the fit's own weights will serve it."""
+    return {} if model.effects or model.design.bound.weights is not None else _squared(model, chunk)
+
+
+def breusch_pagan(model: Model, gram: Gram) -> tuple[float, float]:
     """Studentised (Koenker, 1981): n R2 of the squared residuals on the columns."""
-    model, gram = evidence.model, evidence.scan.squares
-    k, place = model.design.width, gram.places["e 2"]
-    total = gram.centred_squares(place)
-    if model.effects or total < 1e-20 * model.nobs:  # it would have a degree of freedom for each effect
+    if model.effects:  # it would have a degree of freedom for each effect
+        return math.nan, math.nan
+
+    def unweighted(chunk: Chunk) -> Gram:
+        return chunk.gram(
+            _squared(model, chunk), np.ones(chunk.size) if chunk.counts is None else chunk.counts
+        )
+
+    if _SQUARED not in gram.places:
+        gram = model.need_rows(CHECKING).fold(unweighted, Gram.merge)
+    k, place = model.design.width, gram.places[_SQUARED]
+    if (total := gram.centred_squares(place)) < 1e-20 * model.nobs:
         return math.nan, math.nan
     coding = model.design.coding(gram.keys).pick(np.arange(k))
     coding = Sparse(k + 1, coding.rows, coding.columns, coding.values)
@@ -51,15 +75,20 @@ def breusch_pagan(evidence: Evidence) -> tuple[float, float]:
 def _trends(evidence: Evidence, size: Floats, weights: Floats) -> Iterator[Trend]:
     """`size` has the weighted mean zero."""
 
-    def along(name: str, values: Floats, rising: str, falling: str) -> Iterator[Trend]:
-        z = Standardiser.of(values, weights)(values).clip(-3, 3)  # one far row must not decide
-        z -= np.average(z, weights=weights)
-        if (squares := (weights * z * z).sum()) > 1e-9:
-            product = (weights * z * size).sum()
+    total, weighted = weights.sum(), weights * size
+
+    def standardised(values: Floats) -> Floats:
+        return Standardiser.of(values, weights)(values)
+
+    def along(name: str, z: Floats, rising: str, falling: str) -> Iterator[Trend]:
+        z = z.clip(-3, 3)  # one far row must not decide
+        z -= dot(z, weights) / total
+        if (squares := dot(z * z, weights)) > 1e-9:
+            product = dot(z, weighted)
             yield Trend(name, rising if product > 0 else falling, product**2 / squares, 1)
 
     def between(name: str, codes: Indices) -> Iterator[Trend]:
-        totals, sums = np.bincount(codes, weights), np.bincount(codes, weights * size)
+        totals, sums = np.bincount(codes, weights), np.bincount(codes, weighted)
         if (levels := int((filled := totals > 0).sum())) > 1:
             explained = (sums[filled] ** 2 / totals[filled]).sum()
             yield Trend(name, "from level to level", explained, levels - 1)
@@ -69,14 +98,14 @@ def _trends(evidence: Evidence, size: Floats, weights: Floats) -> Iterator[Trend
         if own.levels:
             yield from between(own.name, values.astype(np.int64))
             continue
-        yield from along(own.name, values, *_SLOPING)
+        yield from along(own.name, z := standardised(values), *_SLOPING)
         if distinct > 2:
-            distance = np.abs(Standardiser.of(values, weights)(values))
+            distance = standardised(np.abs(z))
             yield from along(own.name, distance, "widest at both ends", "widest in the middle")
     for effect, codes in zip(evidence.model.effects.effects, sample.values[len(predictors) :], strict=True):
         yield from between(effect.label, codes.astype(np.int64))
     if len(predictors) + len(evidence.model.effects.effects) > 1:
-        yield from along(_FITTED, sample.fitted, *_SLOPING)
+        yield from along(_FITTED, standardised(sample.fitted), *_SLOPING)
 
 
 def _strongest_trend(evidence: Evidence) -> tuple[Trend, float] | None:
@@ -103,8 +132,8 @@ def uneven(evidence: Evidence) -> bool:
     return (found := _strongest_trend(evidence)) is not None and found[1] < LEVELS[_CHECK]
 
 
-def unequal_variance(evidence: Evidence) -> Finding:
-    statistic, p = breusch_pagan(evidence)
+def unequal_variance(evidence: Evidence, found: Partialled) -> Finding:
+    statistic, p = breusch_pagan(evidence.model, found.gram)
     return _judged(evidence, p).measured(statistic, p)
 
 

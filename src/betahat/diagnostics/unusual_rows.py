@@ -164,7 +164,9 @@ def hidden_group(evidence: Evidence) -> Group | None:
     if model.effects or df < 6 or not model.solution.rank:
         return None
     root = rows.root_precision / rows.root_precision.max()
-    groups: dict[frozenset[int], tuple[float, float]] = {}
+    # A set of rows goes by the sum of their random tags, so that each is counted once.
+    tags = np.random.default_rng(0).integers(2**54, size=len(root))
+    tried, members, share, shift = [], None, -1.0, 0.0
     for order in _nearby(evidence, extremes.farthest):
         order = order[np.cumsum(rows.counts[order]) <= model.nobs / 4]
         dummy = (rows.counts * root)[order]
@@ -172,15 +174,19 @@ def hidden_group(evidence: Evidence) -> Group | None:
         left = squares - (np.cumsum(extremes.q[:, order] * dummy, axis=1) ** 2).sum(axis=0)
         sums = np.cumsum(dummy * rows.e[order])
         # A group hides where the fit would take up much of its shift.
-        for m in np.flatnonzero((left > 1e-6 * squares) & (left < 0.7 * squares)).tolist():
-            if rows.counts[order[: m + 1]].sum() > 1:
-                groups[frozenset(order[: m + 1].tolist())] = sums[m] ** 2 / left[m] / df, sums[m] / left[m]
-    if not groups:
+        hidden = (left > 1e-6 * squares) & (left < 0.7 * squares)
+        if not len(ends := np.flatnonzero(hidden & (np.cumsum(rows.counts[order]) > 1))):
+            continue
+        tried.append(np.cumsum(tags[order])[ends])
+        shares = sums[ends] ** 2 / left[ends] / df
+        if shares.max() > share:
+            m = ends[shares.argmax()]
+            members, share, shift = order[: m + 1], float(shares.max()), sums[m] / left[m]
+    if members is None:
         return None
-    members, (share, shift) = max(groups.items(), key=lambda item: item[1][0])
-    chosen, variance = np.array(sorted(members)), max(1 - share, 1e-14) * df / (df - 1)
-    p = len(groups) * f_tail(share * df / variance, 1, df - 1)
-    scatter = np.sqrt(max(variance, np.var(rows.e[chosen])))
+    chosen, variance = np.sort(members), max(1 - share, 1e-14) * df / (df - 1)
+    p = len(np.unique(np.concatenate(tried))) * f_tail(share * df / variance, 1, df - 1)
+    scatter = np.sqrt(max(variance, float(np.var(rows.e[chosen]))))
     apart = abs(shift) * root[chosen].mean() > _APART * scatter
     if not apart or p >= LEVELS["influence"] or (deletion := Deletion.of(evidence, chosen)) is None:
         return None

@@ -17,9 +17,9 @@ import numpy as np
 
 from betahat.columns.bound_formula import calls_in
 from betahat.core.arrays import Flags, Floats
-from betahat.core.codes import in_runs
 from betahat.core.doubled import doubled, lengths, square_root
 from betahat.core.gram import Gram
+from betahat.core.row_groups import split
 from betahat.core.solve import solve
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kind import CovarianceKind
@@ -202,10 +202,8 @@ def _by_summaries(model: Model, folds: Folds) -> Iterator[FoldError]:
 
 
 def _summaries(folds: Folds, chunk: Chunk) -> dict[int, Gram]:
-    order, starts = in_runs(folds.of(chunk), len(folds.names))
-    block = chunk.block if order is None else chunk.block.take(order)  # each column is read once
-    runs = enumerate(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
-    grams = {fold: chunk.gram_of(block.take(run)) for fold, run in runs if run.start < run.stop}
+    blocks = split(chunk.block, folds.of(chunk), len(folds.names))
+    grams = {fold: chunk.gram_of(block) for fold, block in blocks.items()}
     return {fold: gram for fold, gram in grams.items() if gram.matrix[0, 0, 0]}
 
 

@@ -12,6 +12,9 @@ from betahat.errors import RequestError, listing
 from betahat.present.csv import defused, write_rows
 from betahat.present.export.sheet import Sheet
 from betahat.present.table.formats import as_latex, as_markdown, latex_text, markdown_text
+from betahat.present.table.paging import paged
+
+_MOST_LABELS = 2  # further columns that each part of a wide table repeats
 
 
 def write_csv(file: BinaryIO, sheets: Sequence[Sheet], title: str | None) -> None:
@@ -41,12 +44,18 @@ def write_markdown(file: BinaryIO, sheets: Sequence[Sheet], title: str | None) -
 
 def write_latex(file: BinaryIO, sheets: Sequence[Sheet], title: str | None) -> None:
     """To be `\\input` by a document that loads booktabs."""
-    parts = [f"\\paragraph{{{latex_text(own.title)}}}\\mbox{{}}\n\n{_tabular(own)}\n" for own in sheets]
+    parts = [
+        f"\\paragraph{{{latex_text(own.title)}}}\\mbox{{}}\\par\\nopagebreak\n{_tabular(own)}\n"
+        for own in sheets
+    ]
     file.write("\n".join([f"\\section*{{{latex_text(title)}}}\n", *parts] if title else parts).encode())
 
 
 def _tabular(sheet: Sheet) -> str:
     """The notes follow as a paragraph, since a row of the table would not wrap."""
     table = sheet.laid_out()
-    notes = latex_text(" ".join(table.notes))
-    return f"\\noindent{as_latex(replace(table, notes=()))}\n\n\\noindent{{\\footnotesize {notes}}}"
+    labels = max(sheet.grid().names - 1, 0) if sheet.layout is None else 0
+    type_, parts = paged(replace(table, notes=()), min(labels, _MOST_LABELS))
+    start = f"\\noindent{{\\{type_.size}\\setlength{{\\tabcolsep}}{{{type_.padding}pt}}%\n"
+    tabulars = "\n\n\\medskip".join(f"{start}{as_latex(part)}}}" for part in parts)
+    return f"{tabulars}\n\n\\noindent{{\\footnotesize {latex_text(' '.join(table.notes))}}}"
