@@ -86,13 +86,39 @@ INLINE auto total(T v) {
   return +v[0];
 }
 
-INLINE void totals(Vec a, Vec b, double& of_a, double& of_b) {
-#if LANES == 4 && defined(__FMA__)
-  Vec pairs = _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
-  __m128d both = _mm256_castpd256_pd128(pairs) + _mm256_extractf128_pd(pairs, 1);
-  of_a = both[0], of_b = both[1];
+// Joins a vector's lanes by halves. Compilers would take each lane out on its own.
+template <class Join>
+INLINE double across_lanes(Vec v, Join join) {
+#if LANES == 8 && defined(__AVX512F__)
+  v = join(v, _mm512_shuffle_f64x2(v, v, 0x4E)), v = join(v, _mm512_permutex_pd(v, 0x4E));
+  return join(v, _mm512_permute_pd(v, 0x55))[0];
+#elif LANES == 4 && defined(__FMA__)
+  v = join(v, _mm256_permute2f128_pd(v, v, 1));
+  return join(v, _mm256_permute_pd(v, 5))[0];
 #else
-  of_a = total(a), of_b = total(b);
+  static_assert(LANES == 2);
+  return join(v, Vec{v[1], v[0]})[0];
+#endif
+}
+
+INLINE double total(Vec v) { return across_lanes(v, [](Vec a, Vec b) { return a + b; }); }
+
+// The totals of three vectors of high parts, and of three of low parts. It may write a fourth place of each.
+INLINE void totals(const Vec* his, const Vec* los, double* hi, double* lo) {
+#if LANES == 8 && defined(__AVX512F__)
+  auto pairs = [](Vec a, Vec b) { return _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b); };
+  auto halves = [](Vec a, Vec b) { return _mm512_shuffle_f64x2(a, b, 0x88) + _mm512_shuffle_f64x2(a, b, 0xDD); };
+  const Vec third = pairs(his[2], los[2]), two = halves(pairs(his[0], his[1]), pairs(los[0], los[1]));
+  const Vec all = _mm512_permutexvar_pd(_mm512_setr_epi64(0, 1, 4, 4, 2, 3, 5, 5), halves(two, halves(third, third)));
+  _mm256_storeu_pd(hi, _mm512_castpd512_pd256(all)), _mm256_storeu_pd(lo, _mm512_extractf64x4_pd(all, 1));
+#elif LANES == 4 && defined(__FMA__)
+  UNROLLED for (int b = 0; b < 3; b++) {
+    const Vec pairs = _mm256_unpacklo_pd(his[b], los[b]) + _mm256_unpackhi_pd(his[b], los[b]);
+    const __m128d both = _mm256_castpd256_pd128(pairs) + _mm256_extractf128_pd(pairs, 1);
+    hi[b] = both[0], lo[b] = both[1];
+  }
+#else
+  UNROLLED for (int b = 0; b < 3; b++) hi[b] = total(his[b]), lo[b] = total(los[b]);
 #endif
 }
 

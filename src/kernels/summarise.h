@@ -14,6 +14,7 @@ namespace {
 constexpr int HEIGHT = LANES == 4 ? 2 : 3;
 constexpr Size GROUP = 6;   // a multiple of both sides
 constexpr Size STRIP = 72;  // columns that stay in the second-level cache while the others pass
+constexpr Size PATCH = STRIP + 8;  // `totals` writes past its three
 
 class Summariser {
  public:
@@ -29,9 +30,9 @@ class Summariser {
     for (Size c = 0; c < rows.n_products; c++) left[c] = right[c] = tile.columns[c];
     if (rows.weight >= 0)
       for (Size c = 0; c < rows.n_products; c++) weigh(c, weight_scale);
-    calls = 0;
+    calls = owed = tile.fetched = 0;
     add_dense();
-    tile.fetched = calls;
+    calls_per_tile = calls;
     if (rows.n_slots) add_slots();
   }
 
@@ -58,8 +59,8 @@ class Summariser {
   Buffer<Column> left, right;  // W Z and Z; both hold the weighted norm
   const Size pitch;            // the dense columns, filled out to whole vectors and quads
   Buffer<double> weighted, across, by_cell;
-  Size calls = 0;
-  double patch_store[2 * GROUP * STRIP];  // one tile's sums for a group of columns by a strip
+  Size calls = 0, calls_per_tile = 1, owed = 0;
+  alignas(64) double patch_store[2 * GROUP * PATCH] = {};  // one tile's sums for a group of columns by a strip
 
   void weigh(Size c, double weight_scale) {
     double *hi = &weighted[2 * c * PITCH], *lo = hi + PITCH;
@@ -74,21 +75,28 @@ class Summariser {
     left[c] = {hi, lo, right[c].norm};
   }
 
+  // The next tile's next input, if its turn has come. Turns are spread evenly over the calls of `multiply`, since
+  // requests that come faster than memory answers stall the arithmetic. The tile fetches those that get none.
+  const char* due(const char* otherwise) {
+    if (owed <= 0 || tile.fetched == rows.n_inputs) return otherwise;
+    return owed -= calls_per_tile, tile.upcoming[tile.fetched++];
+  }
+
   // Left columns [i, i + Height) times right columns [j, j + 3), or the lower triangle of that, into
   // `patch`. Lows counts the sides that have low parts.
   template <int Height, bool Triangle, int Lows>
   __attribute__((noinline)) void multiply(Size i, Size j) {
     const Column *x = &left[i], *y = &right[j];
-    // Memory idles during the arithmetic, so call n fetches input n of the next tile, and later calls the next
-    // group's columns. That saves a tenth of a narrow fit. The tile fetches the inputs that no call reaches.
-    const Size call = calls++, next = least(i - i % GROUP + GROUP + call % GROUP, rows.dense - 1);
-    const char* ahead = call < rows.n_inputs ? tile.upcoming[call] : reinterpret_cast<const char*>(left[next].hi);
+    // Memory idles during the arithmetic, so the next tile is fetched meanwhile; else the next group's columns.
+    const Size next = least(i - i % GROUP + GROUP + calls++ % GROUP, rows.dense - 1);
+    owed += rows.n_inputs;
+    const char *ahead = due(reinterpret_cast<const char*>(left[next].hi)), *also = due(ahead);
     Vec sum[Height][3], lost[Height][3] = {};
     double start[Height][3];
     UNROLLED for (int a = 0; a < Height; a++)
       UNROLLED for (int b = 0; b < 3; b++) sum[a][b] = spread(start[a][b] = 4 * x[a].norm * y[b].norm);
     for (Size r = 0, end = tile.padded; r < end; r += LANES) {
-      __builtin_prefetch(ahead + 8 * r, 0, 2);
+      __builtin_prefetch(ahead + 8 * r, 0, 2), __builtin_prefetch(also + 8 * r, 0, 2);
       UNROLLED for (int b = 0; b < 3; b++) UNROLLED for (int a = Triangle ? b : 0; a < Height; a++) {
         Vec u = at(x[a].hi + r), v = at(y[b].hi + r), rest = pinned(sum[a][b]);
         sum[a][b] = pinned(fused(u, v, sum[a][b]));
@@ -98,13 +106,17 @@ class Summariser {
         lost[a][b] += rest;
       }
     }
-    double* hi = patch_store + i % GROUP * STRIP + j % STRIP;
-    UNROLLED for (int b = 0; b < 3; b++) UNROLLED for (int a = Triangle ? b : 0; a < Height; a++)
-      totals(sum[a][b] - start[a][b], lost[a][b], hi[a * STRIP + b], hi[(GROUP + a) * STRIP + b]);
+    double* hi = patch_store + i % GROUP * PATCH + j % STRIP;
+    UNROLLED for (int a = 0; a < Height; a++) {
+      UNROLLED for (int b = 0; b < 3; b++) sum[a][b] = Triangle && b > a ? Vec{} : sum[a][b] - start[a][b];
+      totals(sum[a], lost[a], hi + a * PATCH, hi + (GROUP + a) * PATCH);
+    }
   }
 
   template <int Height, bool Triangle = false>
   void add_products(Size i, Size j) {
+    if constexpr (Height > 1)
+      if (i + Height > rows.dense) return add_products<Height - 1, Triangle>(i, j);
     if (i >= rows.dense) return;
     bool left_low = false, right_low = false;
     for (int a = 0; a < Height; a++) left_low |= left[i + a].lo != ZEROS;
@@ -115,23 +127,27 @@ class Summariser {
   }
 
   void add_dense() {
-    const Matrix patch{patch_store, patch_store + GROUP * STRIP, GROUP, STRIP};
+    const Matrix patch{patch_store, patch_store + GROUP * PATCH, GROUP, PATCH};
     for (Size strip = 0; strip < rows.dense; strip += STRIP)
       for (Size i = strip; i < rows.dense; i += GROUP) {
         Matrix target{gram.hi + strip, gram.lo + strip, gram.rows, gram.columns};
-        for (Size a = i; a < least(i + GROUP, rows.dense) && rows.dense > STRIP; a++)
-          for (Size j = a * gram.columns, end = j + least(a + 1 - strip, STRIP); j < end; j += 8)
-            __builtin_prefetch(target.hi + j, 1, 2), __builtin_prefetch(target.lo + j, 1, 2);
-        for (Size j = strip; j < least(i, strip + STRIP); j += 3)
+        for (Size j = strip; j < least(i, strip + STRIP); j += 3) {
+          // The Gram matrix is out of cache. All at once, these would stall the arithmetic.
+          for (Size a = i + j % 2 * 3; a < least(i + j % 2 * 3 + 3, rows.dense) && rows.dense > STRIP; a++)
+            __builtin_prefetch(gram.hi + a * gram.columns + j + 3, 1, 2), __builtin_prefetch(gram.lo + a * gram.columns + j + 3, 1, 2);
           for (Size a = i; a < i + GROUP; a += HEIGHT) add_products<HEIGHT>(a, j);
+        }
         if (i < strip + STRIP) {
           add_products<3, true>(i, i);
           add_products<HEIGHT>(i + 3, i);
           if (HEIGHT == 2) add_products<1>(i + 5, i);
           add_products<3, true>(i + 3, i + 3);
         }
-        for (Size a = i; a < least(i + GROUP, rows.dense); a++)
-          add_row(target, a, {1, 0}, patch, a - i, 0, least(a + 1 - strip, STRIP));
+        // Whole vectors where there is room: `finish` overwrites what they leave above the diagonal.
+        for (Size a = i; a < least(i + GROUP, rows.dense); a++) {
+          const Size width = least(a + 1 - strip, STRIP), whole = round_up(width, LANES);
+          add_row(target, a, {1, 0}, patch, a - i, 0, strip + whole <= gram.columns ? whole : width);
+        }
       }
   }
 
@@ -196,7 +212,7 @@ double log_weight(const Tile& tile) {
 }
 
 // `scale` multiplies each product, and its last entry the weights.
-void summarise(const Rows& rows, double* origin, const double* scale, Matrix gram, Census& census) {
+void gram_of(const Rows& rows, double* origin, const double* scale, Matrix gram, Census& census) {
   Tile tile(rows, origin, scale, census);
   Summariser summariser(tile, gram);
   while (tile.next()) {

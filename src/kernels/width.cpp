@@ -10,6 +10,6 @@
 #include "windows.h"
 
 namespace betahat {
-const Kernels WIDTH = {summarise, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
+const Kernels WIDTH = {gram_of, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
                        summarise_runs, solve_summaries, combine_runs, solve_windows, scan_records, group_grams, group_triangles, matrix_product};
 }
