@@ -1,12 +1,28 @@
-"""A cached property without a lock. Every layer may import this module.
+"""Results that are kept on the object that they are of. Every layer may import this module.
 
-In Python 3.11 the standard one holds a single lock for all instances, which would let only one
+In Python 3.11 the standard cached property holds a single lock for all instances, which would let only one
 thread at a time prepare a block, and which a fork can inherit while it is held.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
-__all__ = ["cached_property"]
+__all__ = ["cached_property", "once_each"]
+
+Owner = TypeVar("Owner")
+Result = TypeVar("Result")
+
+
+def once_each(compute: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
+    """As a cached property, for a function of an object whose class belongs to a lower layer."""
+    name = f"{compute.__module__}.{compute.__name__}"
+
+    def kept(owner: Owner) -> Result:
+        known: dict[str, Result] = owner.__dict__
+        return known[name] if name in known else known.setdefault(name, compute(owner))
+
+    return kept
+
 
 if TYPE_CHECKING:
     from functools import cached_property

@@ -1,6 +1,7 @@
 // Python's view of the kernels: picks a vector width, checks every shape and index, releases the GIL.
 #include <nanobind/stl/optional.h>
 
+#include "array_cells.h"
 #include "binding.h"
 #include "solve.h"
 
@@ -346,6 +347,8 @@ NB_MODULE(_kernels, module) {
     for (auto& [name, kernels] : supported())
       if (name == wanted) active = kernels;
   });
+  module.def("number_cells", number_cells);
+  module.def("types_in", types_in);
   bind_rows(module);
   bind_algebra(module);
   bind_solve(module);

@@ -436,3 +436,15 @@ def test_dask_partitions_are_predicted():
     assert list(joined.compute().fitted[3:]) == list(found.fitted)
     with pytest.raises(DataError, match="has not seen"):
         frame.assign(town="w").map_partitions(fit.predict).compute()
+
+
+@pytest.mark.parametrize("dtype", [object, "U", "T"])
+def test_equal_texts_are_one_level_however_python_holds_them(dtype):
+    # The first two have the same bytes in memory, as have the next two; and the long ones differ in the
+    # middle.
+    names = ["ab", "\u6261", "\u0100\x01", "\U00010100", "", "é", "x" * 20 + "a" + "x" * 20, "x" * 41]
+    cells = ["".join(list(name)) for name in names * 50]
+    found = next(open_source({"g": np.array(cells * 2, dtype)[::-2]}).batches([], ["g"], 1000)).labels("g")
+    assert found.levels[found.codes].tolist() == (cells * 2)[::-2]
+    found = next(open_source({"g": np.array(cells, dtype)}).batches([], ["g"], 1000)).labels("g")
+    assert (found.levels.tolist(), found.codes.tolist()) == (names, list(range(len(names))) * 50)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from betahat.caching import cached_property
-from betahat.columns.coding import is_boolean_factor, with_boolean_factors
+from betahat.caching import cached_property, once_each
+from betahat.columns.coding import fully_coded, is_boolean_factor, with_boolean_factors
 from betahat.columns.evaluate import Evaluator, Frozen, bare, text_comparison
 from betahat.errors import DataError, FormulaError, RequestError, suggest
 from betahat.formula import columns_of, label
@@ -39,14 +39,13 @@ class BoundFormula:
             {} if formula.where is None else {WHERE: source.field(WHERE)}
         )  # the first reason to drop a row
         labels: dict[str, Field] = {}
-        for name in (name for expression, _ in _roles(formula) for name in _compared(expression)):
+        for name in _compared_with_text(formula):
             source.read_as_text(name)  # so that g == "true" and g == "1.10" mean what the file says
-        for expression, role in _roles(formula):
-            for name, as_labels in _reads(expression, role == "effect"):
-                found = source.field(name, as_labels=as_labels)
-                if found.kind == "text" and not as_labels and (role != "term" or expression != Column(name)):
-                    raise FormulaError(_not_numbers(name, expression, role))
-                (labels if as_labels or found.kind == "text" else numbers)[name] = found
+        for name, as_labels, expression, role in _readings(formula):
+            found = source.field(name, as_labels=as_labels)
+            if found.kind == "text" and not as_labels and (role != "term" or expression != Column(name)):
+                raise FormulaError(_not_numbers(name, expression, role))
+            (labels if as_labels or found.kind == "text" else numbers)[name] = found
         for role, column in (("weights", weights), ("counts", counts)):
             if column is not None:
                 numbers[column] = found = _option_field(source, role, column, as_labels=False)
@@ -54,7 +53,7 @@ class BoundFormula:
                     raise DataError(
                         f"The {role} must be numbers, but column {column!r} holds {found.kind} values."
                     )
-        bound = cls(formula, numbers, labels, weights, counts, meanings=source.meanings)
+        bound = cls(formula, numbers, labels, weights, counts, {}, source.meanings)
         if booleans := {Column(name) for name, found in numbers.items() if found.kind == "boolean"}:
             return replace(bound, formula=with_boolean_factors(formula, booleans, bound.is_factor))
         return bound
@@ -66,8 +65,11 @@ class BoundFormula:
         return cls.bind(Formula("", (), True, terms, (), ()), source)
 
     def evaluator(self, batch: Batch) -> Evaluator:
-        dates = [name for name, field in self.numbers.items() if field.kind == "date"]
-        return Evaluator(batch, self.frozen, dates, fold_case=self.meanings.case == "fold")
+        return Evaluator(batch, self.frozen, self._dates, fold_case=self.meanings.case == "fold")
+
+    @cached_property
+    def _dates(self) -> list[str]:
+        return [name for name, field in self.numbers.items() if field.kind == "date"]
 
     def watching(self, source: Source, groups: Sequence[str], times: Sequence[str]) -> BoundFormula:
         """With cluster and time columns, which join the row mask and nothing else."""
@@ -90,9 +92,7 @@ class BoundFormula:
     def predictors(self) -> BoundFormula:
         """The formula for new rows, which need no response, weights or clusters."""
         formula = replace(self.formula, responses=(), where=None)
-        reads = [
-            read for expression, role in _roles(formula) for read in _reads(expression, role == "effect")
-        ]
+        reads = [(name, coded) for name, coded, _, _ in _readings(formula)]
         numbers = {name: self.numbers[name] for name, coded in reads if not coded and name in self.numbers}
         labels = {name: self.labels[name] for name, coded in reads if coded or name not in self.numbers}
         return replace(self, formula=formula, numbers=numbers, labels=labels, weights=None, counts=None)
@@ -102,8 +102,12 @@ class BoundFormula:
 
         Whoever holds the others' codes must mask the rows.
         """
+        return self._without_effects
+
+    @cached_property
+    def _without_effects(self) -> BoundFormula:
         formula = replace(self.formula, effects=())
-        used = {name for expression, _ in _roles(formula) for name in columns_of(expression)}
+        used = _used(formula)
         return replace(
             self, formula=formula, labels={name: field for name, field in self.labels.items() if name in used}
         )
@@ -134,11 +138,12 @@ class BoundFormula:
     @property
     def impersonal(self) -> bool:
         """Whether it holds nothing of the data but its columns' names and kinds, and so may be remembered."""
-        return not (self.labels or self.frozen or self.formula.panel)
+        declared = self.labels and any(field.order for field in self.labels.values())
+        return not (declared or self.frozen or self.formula.panel)
 
     def computes_with(self, name: str) -> bool:
         """Whether the formula uses a column, which may otherwise be there for the row mask alone."""
-        return any(name in columns_of(expression) for expression, _ in _roles(self.formula))
+        return name in _used(self.formula)
 
     @property
     def absorbed_columns(self) -> set[str]:
@@ -165,13 +170,17 @@ class BoundFormula:
         return tuple(dict.fromkeys(filter(self.is_factor, variables)))
 
     @cached_property
+    def fully_coded(self) -> list[set[Variable]]:
+        """The factors of each term that have a column for every level."""
+        return list(fully_coded(self.formula, self.is_factor))
+
+    @cached_property
     def lags(self) -> dict[str, Column]:
         return lags_of(self.formula)
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self) -> tuple[Call, ...]:
         """Every call in the formula, inner ones before those that hold them."""
-        for expression, _ in _roles(self.formula):
-            yield from calls_in(expression)
+        return _calls(self.formula)
 
 
 def lags_of(formula: Formula, condition: Expression | None = None) -> dict[str, Column]:
@@ -194,6 +203,27 @@ def _roles(formula: Formula) -> Iterator[tuple[Expression, str]]:
     yield from (
         (variable.expression, "slope") for term in formula.effects for variable in formula.slopes_of(term)
     )
+
+
+@once_each
+def _readings(formula: Formula) -> list[tuple[str, bool, Expression, str]]:
+    """Each use of a column: its name, whether it is wanted as categories, and in what expression and role."""
+    return [(*read, own, role) for own, role in _roles(formula) for read in _reads(own, role == "effect")]
+
+
+@once_each
+def _used(formula: Formula) -> set[str]:
+    return {name for expression, _ in _roles(formula) for name in columns_of(expression)}
+
+
+@once_each
+def _calls(formula: Formula) -> tuple[Call, ...]:
+    return tuple(call for expression, _ in _roles(formula) for call in calls_in(expression))
+
+
+@once_each
+def _compared_with_text(formula: Formula) -> list[str]:
+    return [name for expression, _ in _roles(formula) for name in _compared(expression)]
 
 
 def _reads(expression: Expression, as_labels: bool) -> Iterator[tuple[str, bool]]:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from betahat.caching import cached_property
-from betahat.columns.coding import fully_coded, is_boolean_factor, left_out
+from betahat.columns.coding import is_boolean_factor, left_out
 from betahat.columns.levels import in_order
 from betahat.columns.raw_columns import MOST_COLUMNS, Input, Key, RawColumns, too_many_columns
 from betahat.core.arrays import Floats
@@ -96,7 +96,9 @@ class Design:
     `sum_contrasts` recodes every factor, as type 3 sums of squares need.
     """
 
-    _latest: tuple[Sequence[Hashable], Problem] | None = None
+    _latest: list[tuple[tuple[Hashable, ...], Sparse]] | None = (
+        None  # codings, of raw and of demeaned columns
+    )
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class Design:
         self.intercept = formula.intercept and not formula.effects
         self.terms: list[TermColumns] = []
         self.width = int(self.intercept)
-        for t, full in enumerate(fully_coded(formula, self.bound.is_factor)):
+        for t, full in enumerate(self.bound.fully_coded):
             term = formula.terms[t]
             sides = tuple(
                 self._side(v, v in full, self.references.get((t, v.label)), sum_contrasts) for v in term
@@ -238,15 +240,19 @@ class Design:
 
     def coding(self, keys: Sequence[Hashable]) -> Sparse:
         """The columns and then the responses, as combinations of the raw columns with these keys."""
+        keys, latest = tuple(keys), self._latest or []
+        for known, coding in latest:
+            if known == keys:
+                return coding
         found = [(column, raw, value) for raw, key in enumerate(keys) for column, value in self.entries(key)]
         columns, raws, values = np.array(found).reshape(-1, 3).T
         height = self.width + max(len(self.raw_columns.responses), 1)
-        return Sparse(height, columns.astype(np.int64), raws.astype(np.int64), doubled(values))
+        coding = Sparse(height, columns.astype(np.int64), raws.astype(np.int64), doubled(values))
+        self._latest = [(keys, coding), *latest[:1]]
+        return coding
 
     def problem(self, keys: Sequence[Hashable]) -> Problem:
-        if (latest := self._latest) is None or latest[0] != keys:
-            latest = self._latest = keys, Problem(self.coding(keys), self.carriers, self.tolerance)
-        return latest[1]
+        return Problem(self.coding(keys), self.carriers, self.tolerance)
 
     @property
     def carriers(self) -> int:
@@ -286,12 +292,11 @@ class Design:
         they share its rounding, so it cannot be what sets them apart.
         """
         coarse = {name for name, field in self.bound.numbers.items() if field.float32}
-        reads = [
-            coarse.intersection(columns_of(source.expression)) if coarse else coarse
-            for source in self.raw_columns.inputs
-        ]
+        if not coarse:
+            return np.full(self.width + len(self.raw_columns.responses), FLOAT64_TOLERANCE)
+        reads = [coarse.intersection(columns_of(source.expression)) for source in self.raw_columns.inputs]
         forms: defaultdict[str, set[tuple[int, ...]]] = defaultdict(set)
-        for product in (product for term in self.raw_columns.terms for product in term.products if coarse):
+        for product in (product for term in self.raw_columns.terms for product in term.products):
             for name in set[str]().union(*(reads[i] for i in product)):
                 forms[name].add(tuple(sorted(product)))
         loose = self._by_column([any(len(forms[name]) == 1 for name in names) for names in reads])

@@ -63,28 +63,28 @@ class Evaluator:
         self.dates = dates
         self.batch = batch
         self.frozen = frozen
+        self._columns: dict[str, Floats] = {}
         self._numbers: dict[Expression, Floats] = {}
         self._labels: dict[Expression, Labels] = {}
         self._bases: dict[Call, list[Floats]] = {}
 
     def numbers(self, expression: Expression) -> Floats:
-        values = self._numbers.get(expression)
-        if values is None:
-            if isinstance(expression, Column):
-                values = self.batch.numbers(expression.name)
-            else:
-                with np.errstate(all="ignore"):
-                    values = np.broadcast_to(self._compute(expression), self.batch.size)
-            self._numbers[expression] = values
-        return values
+        if isinstance(expression, Column):
+            if (name := expression.name) not in self._columns:
+                self._columns[name] = self.batch.numbers(name)
+            return self._columns[name]
+        if expression not in self._numbers:
+            with np.errstate(all="ignore"):
+                self._numbers[expression] = np.broadcast_to(self._compute(expression), self.batch.size)
+        return self._numbers[expression]
 
     def stored(self, expression: Expression) -> Stored:
         """The numbers for a kernel."""
-        if not isinstance(expression, Column) or expression in self._numbers:
+        if not isinstance(expression, Column) or expression.name in self._columns:
             return self.numbers(expression)
         values = self.batch.stored(expression.name)
         if isinstance(values, np.ndarray):
-            self._numbers[expression] = values
+            self._columns[expression.name] = values
         return values
 
     def labels(self, expression: Expression) -> Labels:

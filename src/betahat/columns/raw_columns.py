@@ -115,17 +115,17 @@ def raw_columns_of(bound: BoundFormula) -> RawColumns:
     """A loop of small fits lays its formula out once."""
     if not bound.impersonal:
         return RawColumns(bound)
-    return _remembered(
-        bound.formula, tuple(bound.numbers.items()), bound.weights, bound.counts, bound.meanings
-    )
+    numbers, labels = tuple(bound.numbers.items()), tuple(bound.labels.items())
+    return _remembered(bound.formula, numbers, labels, bound.weights, bound.counts, bound.meanings)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _remembered(
     formula: Formula,
     numbers: tuple[tuple[str, Field], ...],
+    labels: tuple[tuple[str, Field], ...],
     weights: str | None,
     counts: str | None,
     meanings: Meanings,
 ) -> RawColumns:
-    return RawColumns(BoundFormula(formula, dict(numbers), {}, weights, counts, meanings=meanings))
+    return RawColumns(BoundFormula(formula, dict(numbers), dict(labels), weights, counts, meanings=meanings))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +28,7 @@ class Stretch:
         return cls(_kernels.Chunks(column.__arrow_c_stream__()), 0, len(column))
 
     def cut(self, start: int, stop: int) -> Stretch:
-        return replace(self, start=self.start + start, stop=self.start + stop)
+        return Stretch(self.chunks, self.start + start, self.start + stop)
 
     def __getitem__(self, rows: slice | Indices) -> Stored:
         return self.cut(rows.start, rows.stop) if isinstance(rows, slice) else self.numbers()[rows]

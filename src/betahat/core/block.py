@@ -123,14 +123,17 @@ class Block:
             self.values(Combinations(np.zeros((2, 0, len(self.keys))), np.zeros(self.dense), exact=False))
         return self._latest[0]
 
+    def _with(self, **changes: Any) -> Block:
+        block = Block.__new__(Block)  # `replace` takes five times as long
+        vars(block).update(vars(self) | {"_latest": []} | changes)
+        return block
+
     def reweighted(self, weights: Floats) -> Block:
-        return replace(self, inputs=[*self.inputs, weights], weight=len(self.inputs))
+        return self._with(inputs=[*self.inputs, weights], weight=len(self.inputs))
 
     def _same_rows(self, **changes: Any) -> Block:
         """A pass over the result sees the same rows, so it serves as this block's mask too."""
-        block = replace(self, **changes)
-        block._latest = self._latest
-        return block
+        return self._with(_latest=self._latest, **changes)
 
     def reading(self, columns: Sequence[Floats | None]) -> tuple[Block, list[int]]:
         """With these as further inputs, and their places. None has the place -1."""
@@ -168,7 +171,7 @@ class Block:
     def _multiplier(self, product: Product) -> Floats | None:
         if not product:
             return None
-        alone = replace(self, products=[(), product], dense=2, keys=self.keys[:2], slots=())
+        alone = self._with(products=[(), product], dense=2, keys=self.keys[:2], slots=())
         values: Floats = alone.values(
             Combinations(doubled(np.array([[0.0, 1.0]])), np.zeros(2), exact=False)
         )[0]
@@ -178,8 +181,7 @@ class Block:
         """With further dense columns after the present ones."""
         start, added, dense = len(self.inputs), len(keys), self.dense
         products, width = [(start + j,) for j in range(added)], whole_quads(dense - 1 + added)
-        return replace(
-            self,
+        return self._with(
             inputs=[*self.inputs, *columns[0], *columns[1]],
             products=[*self.products[:dense], *products, *self.products[dense:]],
             lows=[*self.lows, *((start + j, start + added + j) for j in range(added))],
@@ -202,8 +204,8 @@ class Block:
         size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         factors = [(codes[rows], cells) for codes, cells in self.factors]
         layers = [own._replace(codes=own.codes[rows]) for own in self.layers]
-        return replace(
-            self, size=size, inputs=[values[rows] for values in self.inputs], factors=factors, layers=layers
+        return self._with(
+            size=size, inputs=[values[rows] for values in self.inputs], factors=factors, layers=layers
         )
 
     def values(self, combinations: Combinations) -> Floats:

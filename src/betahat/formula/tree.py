@@ -119,6 +119,9 @@ class Formula:
     where: str | None = field(default=None, kw_only=True)
     panel: Panel | None = field(default=None, kw_only=True)
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def slopes_of(self, effect: Term) -> Term:
         return dict(self.slopes).get(effect, ())
 

@@ -69,3 +69,6 @@ class Derived:
     watched: BoundFormula | None = None  # with the columns that a covariance groups or orders by
     demeaning: Demeaning | None = None
     projection: Projection | None = None
+
+
+NOTHING_DERIVED = Derived()

@@ -44,4 +44,4 @@ class LinearForms:
 
 
 def origins_of(gram: Gram) -> dict[Hashable, float]:
-    return {gram.keys[j]: float(gram.origin[j]) for j in np.flatnonzero(gram.origin)}
+    return {key: origin for key, origin in zip(gram.keys, gram.origin.tolist(), strict=True) if origin}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import iadd
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,10 +17,10 @@ from betahat.errors import DataError, RequestError
 from betahat.formula.tree import Column
 from betahat.frame.chunk import Chunk
 from betahat.frame.crossed import with_crossed
-from betahat.frame.derived import Derived
+from betahat.frame.derived import NOTHING_DERIVED, Derived
 from betahat.frame.meters import tracked
 from betahat.frame.raw_chunk import data_changed
-from betahat.sources.source import Reread, Source, SourcePart
+from betahat.sources.source import Batch, Reread, Source, SourcePart
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class ModelFrame:
     binding: bool = False  # until the first pass is over, the formula may have the columns' kinds wrong
     numbers: tuple[str, ...] = ()  # further columns to read, outside the row mask
     labels: tuple[str, ...] = ()
-    derived: Derived = field(default_factory=Derived)
+    derived: Derived = NOTHING_DERIVED
     guard: ModelFrame | None = None  # reads the columns whose codes are held, to notice a change in them
 
     @classmethod
@@ -61,27 +61,30 @@ class ModelFrame:
 
     # The same rows, seen otherwise
 
+    def _with(self, **changes: Any) -> ModelFrame:
+        return ModelFrame(**vars(self) | changes)  # `replace` takes three times as long
+
     def deriving(self, **changes: Any) -> ModelFrame:
-        return replace(self, derived=replace(self.derived, **changes))
+        return self._with(derived=replace(self.derived, **changes))
 
     def reading(self, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> ModelFrame:
-        return replace(self, numbers=tuple(numbers), labels=tuple(labels))
+        return self._with(numbers=tuple(numbers), labels=tuple(labels))
 
     def watching(self, groups: Sequence[str], orders: Sequence[str]) -> ModelFrame:
         """Ready for `Chunk.groups` and `Chunk.order` on these columns."""
         own = self.raw_columns.bound
-        if len(groups) == 1 and not orders and (Column(groups[0]),) in self.derived.held:
+        if not orders and (not groups or (len(groups) == 1 and (Column(groups[0]),) in self.derived.held)):
             return self
         source = with_crossed(self.source, groups)
         bound = own.watching(source, groups, orders)
-        frame = replace(self, source=source.grouped_by(name for name in groups if name not in own.labels))
+        frame = self._with(source=source.grouped_by(name for name in groups if name not in own.labels))
         declared = [name for name in orders if name not in bound.numbers]
         numbers = [name for name in orders if name in bound.numbers]
         return frame.deriving(watched=bound).reading(numbers, [*groups, *declared])
 
     def unchecked(self) -> ModelFrame:
         """For a pass whose rows another one, just before or after it, holds against the stamp."""
-        return replace(self, stamp=None, stamped=False, guard=None)
+        return self._with(stamp=None, stamped=False, guard=None)
 
     def local(self, what: str) -> ModelFrame:
         if self.distributed:
@@ -103,7 +106,7 @@ class ModelFrame:
     ) -> tuple[Result, ModelFrame]:
         """As `fold`, with a frame whose later passes notice a change."""
         result, stamp = self.retried(partial(self._stamped_fold, work, merge))
-        return result, replace(self, stamp=stamp, binding=False)
+        return result, self._with(stamp=stamp, binding=False)
 
     def sum(self, work: Callable[[Chunk], Floats]) -> Floats:
         return self.fold(work, iadd)
@@ -172,11 +175,13 @@ class ModelFrame:
         if self.guard is not None:
             self.guard.verify()
 
-        def stamped(chunk: Chunk) -> Stamped[Result]:
+        def stamped(batch: Batch) -> Stamped[Result]:
+            chunk = Chunk(self.raw_columns, batch, self.derived)
             return Stamped(work(chunk), chunk.fingerprint() if self.stamped else 0)
 
-        batches = tracked(self.source, self.source.batches(*self._columns, self.block_rows))
-        return ordered_map(lambda batch: stamped(Chunk(self.raw_columns, batch, self.derived)), batches)
+        return ordered_map(
+            stamped, tracked(self.source, self.source.batches(*self._columns, self.block_rows))
+        )
 
     def _verify(self, stamp: int) -> None:
         if self.stamp is not None and stamp != self.stamp:

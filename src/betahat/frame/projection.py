@@ -14,6 +14,8 @@ from betahat.core.doubled import transposed
 from betahat.core.solve import PLAIN_CANCELLATION, Solution
 from betahat.frame.linear_forms import LinearForms
 
+_ONE = np.array([[1.0], [0.0]])
+
 
 @dataclass(frozen=True)
 class Projection:
@@ -36,7 +38,7 @@ class Projection:
 
     @cached_property
     def residual(self) -> LinearForms:
-        return self.forms(np.append(-self.solution.beta, [[1], [0]], axis=1)[:, :, None])
+        return self.forms(np.concatenate([-self.solution.beta, _ONE], axis=1)[:, :, None])
 
     @property
     def q_cancels(self) -> bool:

@@ -23,7 +23,7 @@ from betahat.core.gram import Gram, UnusableColumnError, gram_of
 from betahat.errors import DataError, listing
 from betahat.formula import columns_of, label
 from betahat.formula.tree import Call, Column, Expression, Variable
-from betahat.frame.derived import Derived, Grouping, Groups
+from betahat.frame.derived import NOTHING_DERIVED, Derived, Grouping, Groups
 from betahat.sources.source import Batch, Labels
 
 
@@ -43,7 +43,11 @@ class RawChunk:
     """A batch, with the formula's `raw` columns and any other that a pass asked the source for."""
 
     def __init__(self, raw_columns: RawColumns, batch: Batch, derived: Derived | None = None) -> None:
-        self.raw_columns, self.bound, self.derived = raw_columns, raw_columns.bound, derived or Derived()
+        self.raw_columns, self.bound, self.derived = (
+            raw_columns,
+            raw_columns.bound,
+            derived or NOTHING_DERIVED,
+        )
         self.batch, self.start, self.size = batch, batch.start, batch.size
         self.span: slice | Indices = slice(batch.start, batch.start + batch.size)  # among all the rows
         self.values = self.bound.evaluator(batch)
@@ -93,9 +97,11 @@ class RawChunk:
 
     @cached_property
     def offset(self) -> Floats | None:
-        parts = [self.values.numbers(variable.expression) for variable in self.bound.formula.offsets]
+        if not (offsets := self.bound.formula.offsets):
+            return None
+        first, *others = (self.values.numbers(variable.expression) for variable in offsets)
         with np.errstate(all="ignore"):
-            return sum(parts[1:], parts[0]) if parts else None
+            return sum(others, first)
 
     @cached_property
     def mask(self) -> RowMask:

@@ -58,7 +58,7 @@ class RowCounts:
         return cls(
             rows,
             nobs,
-            dict(reasons_for_dropping(bound, mask)),
+            dict(reasons_for_dropping(bound, mask)) if rows < chunk.size else {},
             log_weight,
             mask.ranges[: len(bound.numbers)],
             levels,

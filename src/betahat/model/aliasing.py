@@ -12,6 +12,8 @@ from betahat.model.model import Model
 
 def aliasing(model: Model) -> Iterator[str]:
     solution, empty = model.solution, []
+    if solution.rank == len(solution.kept):
+        return
     for j, dependence in zip(np.flatnonzero(~solution.kept), solution.dependences, strict=True):
         name, sizes = model.names[j], np.abs(dependence) * solution.norms[:-1]
         if not sizes[j] and not model.effects:

@@ -46,6 +46,7 @@ def fit_models(
 
 
 def frame_of(bound: BoundFormula, source: Source, client: Any) -> ModelFrame:
-    if bound.labels:
-        source = source.grouped_by(bound.labels.keys() - bound.without_effects().labels.keys())
-    return ModelFrame.of(source, raw_columns_of(bound), client)
+    bound = (raw_columns := raw_columns_of(bound)).bound
+    if bound.labels and (grouping := bound.labels.keys() - bound.without_effects().labels.keys()):
+        source = source.grouped_by(grouping)
+    return ModelFrame.of(source, raw_columns, client)

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
+from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
+from betahat.caching import once_each
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.design import Design
 from betahat.columns.raw_columns import MOST_COLUMNS, RESPONSE, RawColumns
@@ -65,10 +67,11 @@ def _dropped(chunk: Chunk) -> Counter[str]:
 
 def read(frame: ModelFrame) -> tuple[Totals, ModelFrame]:
     """The first pass. The frame comes back stamped, so that later passes notice a change."""
-    (gram, counts), frame = frame.first(Totals.of, partial(_merge_totals, frame.raw_columns))
+    found, frame = frame.first(Totals.of, partial(_merge_totals, frame.raw_columns))
     if totals := frame.source.count_totals():
-        counts = replace(counts, dropped=with_totals(counts.dropped, totals))
-    return Totals(gram, counts), frame
+        gram, counts = found
+        found = Totals(gram, replace(counts, dropped=with_totals(counts.dropped, totals)))
+    return found, frame
 
 
 def _merge_totals(raw_columns: RawColumns, first: Totals, second: Totals) -> Totals:
@@ -83,11 +86,12 @@ def estimate(frame: ModelFrame, known_sigma: float | None = None) -> Model:
 def solve_totals(
     raw_columns: RawColumns, totals: Totals, frame: ModelFrame | str, known_sigma: float | None
 ) -> Model:
-    model = solve_design(checked_design(raw_columns, totals), totals, frame)
+    design = checked_design(raw_columns, totals)
+    remarks, files = ((), ()) if isinstance(frame, str) else (source_remarks(frame), frame.source.files)
+    model = solve_design(design, totals, frame, known_sigma=known_sigma, remarks=remarks, input_files=files)
     if model.design.width > model.nobs == model.solution.rank:
         raise too_few_rows(model.design.width, model.nobs)
-    remarks, files = ((), ()) if isinstance(frame, str) else (source_remarks(frame), frame.source.files)
-    return replace(model, known_sigma=known_sigma, remarks=remarks, input_files=files)
+    return model
 
 
 def too_few_rows(columns: int, nobs: int) -> DataError:
@@ -97,16 +101,15 @@ def too_few_rows(columns: int, nobs: int) -> DataError:
     )
 
 
-def solve_design(design: Design, totals: Totals, frame: ModelFrame | str) -> Model:
+def solve_design(design: Design, totals: Totals, frame: ModelFrame | str, **about: Any) -> Model:
     gram, row_counts = totals
     solution, digits = solve_accurately(design, design.problem(gram.keys), gram, design.rounding, frame)
-    return Model(design, gram, row_counts, solution, digits, frame)
+    return Model(design, gram, row_counts, solution, digits, frame, **about)
 
 
 def source_remarks(frame: ModelFrame) -> tuple[str, ...]:
     bound = frame.raw_columns.bound
-    notes = (note for name in (*bound.numbers, *bound.labels) for note in frame.source.notes(name))
-    return tuple(dict.fromkeys(notes))
+    return tuple(dict.fromkeys(chain.from_iterable(map(frame.source.notes, (*bound.numbers, *bound.labels)))))
 
 
 def no_rows(dropped: Mapping[str, int]) -> DataError:
@@ -124,12 +127,12 @@ def design_for(raw_columns: RawColumns, totals: Totals) -> Design:
     gram, row_counts = totals
     if not row_counts.rows:
         raise no_rows(row_counts.dropped)
-    if not row_counts.levels and raw_columns.bound.impersonal:
+    if not row_counts.levels:
         return _without_factors(raw_columns)
     return with_references(Design(raw_columns, row_counts.levels), gram)
 
 
-@lru_cache(maxsize=32)
+@once_each
 def _without_factors(raw_columns: RawColumns) -> Design:
     return Design(raw_columns, {})
 
@@ -137,7 +140,7 @@ def _without_factors(raw_columns: RawColumns) -> Design:
 def checked_design(raw_columns: RawColumns, totals: Totals) -> Design:
     gram, row_counts = totals
     design = design_for(raw_columns, totals)
-    y = gram.places[RESPONSE]
+    y = gram.keys.index(RESPONSE)
     if not gram.matrix[0, y, y]:  # a constant column is its own origin
         raise DataError(
             f"The response {design.explained} is constant ({gram.mean(y):g} in "

@@ -101,7 +101,7 @@ class Model(Statistics[float]):
         }
         return {**levels, **self.effects.column_levels()}
 
-    @property
+    @cached_property
     def df_resid(self) -> int:
         return self.nobs - self.solution.rank - self.effects.rank
 
@@ -252,7 +252,7 @@ class Model(Statistics[float]):
 
     def scores(self, what: str, groups: Sequence[str] = (), orders: Sequence[str] = ()) -> StreamedScores:
         frame, weight = self.need_rows(what).watching(groups, orders), float(self.gram.product(0, 0))
-        scaled = bool(self.gram.exponent.any())
+        scaled = any(self.gram.exponent.tolist())
         return StreamedScores(frame, self.projection, self.sigma, weight / self.nobs, scaled)
 
     def need_intervals(self, classical: bool) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from betahat.sources.memory import MemorySource
 def is_a(value: object, library: str, *classes: str) -> bool:
     """Whether a value is of one of a library's classes. It cannot be, unless that library is loaded."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+    return module is not None and isinstance(value, attrgetter(*classes)(module))
 
 
 def frame_source(data: Any) -> MemorySource | None:
@@ -31,7 +32,9 @@ def frame_source(data: Any) -> MemorySource | None:
     if is_a(data, "pandas", "DataFrame"):
         return _pandas_source(data.copy(deep=False))
     if is_a(data, "polars", "DataFrame"):
-        return MemorySource(data.columns, partial(_polars_column, data.clone()), data.height)
+        from betahat.sources.columns.from_polars import column_at
+
+        return MemorySource(data.columns, partial(column_at, data.clone()), data.height)
     if isinstance(data, Mapping):
         return vector_source([str(name) for name in data], list(data.values()))
     if is_records(data):
@@ -184,10 +187,6 @@ def _is_extension_array(values: object) -> bool:
 
 def _column_at(vectors: Sequence[Any], position: int) -> SourceColumn:
     return column_of(vectors[position])
-
-
-def _polars_column(frame: Any, position: int) -> SourceColumn:
-    return column_of(frame.to_series(position))
 
 
 def _pandas_column(frame: Any, width: int, levels: Sequence[int], position: int) -> SourceColumn:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.core import _kernels
 from betahat.core.arrays import Codes, Indices
 from betahat.core.arrow import Stretch
 from betahat.core.codes import factorise, recode
@@ -27,10 +28,10 @@ def representatives(codes: Codes, count: int) -> Indices:
     return rows
 
 
-def by_identity(cells: NDArray[np.object_]) -> tuple[Codes, NDArray[np.object_]]:
-    """Codes, and each one's object. Rows tend to share a few, so this leaves little for Python to compare."""
-    codes, addresses = factorise(np.frombuffer(cells.tobytes(), np.intp))
-    return codes, cells[representatives(codes, len(addresses))]
+def by_identity(cells: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    """Codes, and a cell for each. Equal texts share one, so this leaves little for Python to compare."""
+    codes = np.empty(len(cells), np.int32)
+    return codes, cells[_kernels.number_cells(cells, codes)]
 
 
 def through(codes: NDArray[Any], inner: Labels) -> Labels:

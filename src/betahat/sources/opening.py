@@ -16,6 +16,8 @@ from betahat.sources.frames import frame_source, is_a
 from betahat.sources.interpreted import Interpreted
 from betahat.sources.source import Meanings, Source
 
+_PATH = str, os.PathLike
+
 
 def open_source(data: Any, client: Any = None, remembered: Meanings | None = None) -> Source:
     """The source for a frame, a dict of columns, a path, a `File` or an `SQL`.
@@ -86,5 +88,6 @@ def _query(data: Any) -> Source:
 
 
 def _names_files(data: Any) -> bool:
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
+    if isinstance(data, list | tuple) and data:
+        return all(isinstance(path, _PATH) for path in data)
+    return isinstance(data, _PATH)

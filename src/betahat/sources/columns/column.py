@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from betahat.core.arrays import Flags, Floats
 from betahat.core.arrow import Stored, Stretch
 from betahat.sources.columns.from_numpy import NUMBER, TEXT, array_labels, array_numbers
-from betahat.sources.label_codes import as_text, looked_up, merged, texts, through
+from betahat.sources.label_codes import as_text, by_identity, looked_up, merged, texts, through
 from betahat.sources.source import Field, Labels
 
 
@@ -54,6 +54,8 @@ class ArrayColumn(SourceColumn):
     def numbers(self, start: int, stop: int) -> Floats:
         missing = None if self._missing is None else self._missing[start:stop]
         return array_numbers(self._values[start:stop], missing)
+
+    stored = numbers
 
     def labels(self, start: int, stop: int) -> Labels:
         missing = None if self._missing is None else self._missing[start:stop]
@@ -102,13 +104,13 @@ class StringColumn(SourceColumn):
         self._values, self._missing = values, missing
 
     def labels(self, start: int, stop: int) -> Labels:
-        cells = self._values[start:stop].astype(object)
+        cells = self._values[start:stop]
         if self._missing is not None:
-            cells[self._missing[start:stop]] = None
-        found = merged(cells.tolist())
+            cells = np.where(self._missing[start:stop], np.array(None), cells.astype(object))
+        codes, cells = by_identity(cells.astype(object) if cells.dtype.kind == "T" else cells)
         # A variable-width string array may hold a missing-value object of the user's choice.
-        names = [level if isinstance(level, str | bytes) else None for level in found.levels]
-        return through(found.codes, as_text(merged(names)))
+        names = [level if isinstance(level, str | bytes) else None for level in cells.tolist()]
+        return through(codes, as_text(merged(names)))
 
 
 class CodedColumn(SourceColumn):

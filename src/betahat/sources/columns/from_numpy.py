@@ -20,6 +20,7 @@ BOOLEAN = Field("boolean")
 DATE = Field("date")
 TEXT = Field("text")
 
+_FLOAT64 = np.dtype(np.float64)
 _FIELDS = {"f": NUMBER, "i": NUMBER, "u": NUMBER, "b": BOOLEAN, "M": DATE, "m": DURATION}
 _TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -33,7 +34,7 @@ def array_numbers(values: NDArray[Any], missing: Flags | None = None) -> Floats:
     """The values as float64: the array itself, where it already is that."""
     if values.dtype.kind in "Mm":
         values = _days(values)
-    elif values.dtype != np.float64 or not values.flags.aligned:
+    elif values.dtype != _FLOAT64 or not values.flags.aligned:
         with np.errstate(over="ignore", invalid="ignore"):
             values = values.astype(np.float64)
     return values if missing is None or not missing.any() else np.where(missing, np.nan, values)

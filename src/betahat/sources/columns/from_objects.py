@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.core import _kernels
 from betahat.core.arrays import Flags, Floats
 from betahat.core.arrow import Stretch
 from betahat.sources.columns.column import SourceColumn, Unusable
@@ -64,7 +65,7 @@ class ObjectColumn(SourceColumn):
         return _times(self._values[start:stop], DATE) if self.field is DATE else None
 
     def labels(self, start: int, stop: int) -> Labels:
-        codes, cells = by_identity(self._values[start:stop].copy())
+        codes, cells = by_identity(self._values[start:stop])
         return through(codes, self._distinct_labels(cells))
 
     def _distinct_labels(self, cells: NDArray[np.object_]) -> Labels:
@@ -86,14 +87,8 @@ def decimal_labels(written: Any) -> Labels:
 
 
 def _common_field(values: NDArray[np.object_]) -> Field:
-    fields = {
-        kind: _type_field(kind) for kind in set(map(type, values)) if kind.__name__ not in _MISSING_TYPES
-    }
-    if len(set(fields.values())) > 1 and float in fields:
-        floats = (cell for cell in values if type(cell) is float)
-        if all(map(math.isnan, floats)):  # NaN marks a gap in a column of any kind
-            del fields[float]
-    found = set(fields.values())
+    """NaN marks a gap in a column of any kind."""
+    found = {_type_field(kind) for kind in _kernels.types_in(values) if kind.__name__ not in _MISSING_TYPES}
     if len(found) == 1:
         return found.pop()
     return NUMBER if found <= {NUMBER, SINGLE, BOOLEAN} else TEXT

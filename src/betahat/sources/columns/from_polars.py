@@ -63,6 +63,10 @@ def polars_field(dtype: pl.DataType) -> Field:
     return field
 
 
+def column_at(frame: pl.DataFrame, position: int) -> SourceColumn:
+    return polars_column(frame.to_series(position))
+
+
 def polars_column(series: pl.Series) -> SourceColumn:
     """The series as a column."""
     dtype = series.dtype
