@@ -44,7 +44,7 @@ sanitize: $(VENV)/.has-test  ## The kernels' tests under AddressSanitizer and UB
 		tests/columns/test_labels.py tests/sources/test_delimited.py \
 		tests/acceptance/test_traps.py
 
-fuzz: $(VENV)/.has-test  ## The formula parser and the model loader, for FUZZ_SECONDS each
+fuzz: $(VENV)/.has-test  ## Formulas, conditions and saved models, for FUZZ_SECONDS each
 	PYTHONPATH=tests $(BIN)/python tests/fuzz.py $(FUZZ_SECONDS)
 
 bench: $(VENV)/.has-bench  ## Each workload beside its peers

@@ -1,4 +1,4 @@
-"""`make fuzz`: mutate formulas, then saved models, for so many seconds each. A find belongs in the tests."""
+"""`make fuzz`: mutate formulas, conditions and saved models, for so many seconds each. Keep each find."""
 
 import random
 import sys
@@ -9,38 +9,63 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from support.fuzzing import FORMULAS, HYPOTHESES, mutated_model, mutated_text, try_model
-from support.samples import panel
+from support.fuzzing import CONDITIONS, FORMULAS, HYPOTHESES, dated, mutated_model, mutated_text, try_model
 
 import betahat as bh
+from betahat.storage import reading, writing
 
-ROWS = panel(60)
+ROWS = dated(60)
 DATA = {
     "y": ROWS["z"],
     "a": ROWS["w"],
     "b": ROWS["c"] + ROWS["w"] ** 3,
     "g": ROWS["g"],
+    "u": ROWS["unit"],
+    "t": ROWS["t"],
     "floor area": ROWS["x"],
 }
 FIT = bh.ols("y ~ a + b + a^2 + g + `floor area`", DATA)
 
 
 def formula_case(seed):
-    rng = random.Random(seed)
-    return mutated_text([*FORMULAS, *HYPOTHESES], rng)
+    return mutated_text([*FORMULAS, *HYPOTHESES], random.Random(seed))
+
+
+def condition_case(seed):
+    return mutated_text(CONDITIONS, random.Random(seed))
+
+
+def try_all(*uses):
+    with warnings.catch_warnings(action="ignore", category=bh.BetahatWarning):
+        for use in uses:
+            with suppress(bh.BetahatError):
+                use()
+
+
+def fit_and_use(formula, **options):
+    """All the way to a printed fit and a prediction. What is saved must load, and predict the same."""
+    fit = bh.ols(formula, DATA, panel=("u", "t"), **options)
+    str(fit)
+    saved = b"".join(writing.dump(fit._model, fit._covariance))
+    try:
+        loaded = bh.Fit(*reading.parse(saved, "fuzz.json"), "polars")
+    except bh.BetahatError as error:
+        raise AssertionError("a saved model does not load") from error
+    np.testing.assert_array_equal(loaded.predict(DATA), fit.predict(DATA))
 
 
 def try_formula(text):
-    """As a formula, all the way to a printed fit and a prediction; and as a hypothesis."""
-    with warnings.catch_warnings(action="ignore", category=bh.BetahatWarning):
-        for use in (
-            lambda: str(bh.ols_each(text, DATA)),
-            lambda: bh.ols(text, DATA).predict(DATA),
-            lambda: FIT.test(text),
-            lambda: FIT.estimate(text),
-        ):
-            with suppress(bh.BetahatError):
-                use()
+    """As a formula, and as a hypothesis."""
+    try_all(
+        lambda: str(bh.ols_each(text, DATA)),
+        lambda: fit_and_use(text),
+        lambda: FIT.test(text),
+        lambda: FIT.estimate(text),
+    )
+
+
+def try_condition(text):
+    try_all(lambda: fit_and_use("y ~ a + g", where=text))
 
 
 def fuzz(name, make, attempt, seconds):
@@ -65,5 +90,6 @@ if __name__ == "__main__":
     warnings.simplefilter("error", RuntimeWarning)
     seconds = float(sys.argv[1])
     finds = fuzz("formula", formula_case, try_formula, seconds)
+    finds += fuzz("condition", condition_case, try_condition, seconds)
     finds += fuzz("model", lambda seed: mutated_model(np.random.default_rng(seed)), try_model, seconds)
     sys.exit(bool(finds))

@@ -4,20 +4,31 @@ import functools
 import json
 import warnings
 
+import numpy as np
+
 import betahat as bh
 from betahat.storage import reading, writing
 from support.samples import panel
 
-COLUMNS = ["y", "a", "b", "g", "floor area", "g[T.b]", "I(a ** 2)", "2", ""]
+COLUMNS = ["y", "a", "b", "g", "u", "t", "floor area", "g[T.b]", "I(a ** 2)", "2", ""]
 PIECES = [
     *"+-*/:^()[],=<>~|&.`'\"\\%!{ \n\x00é\ud800012abgy",
     *["**", "==", "%in%", "1e999", "I(", "log(", "C(", "poly(", "offset(", "df=", "ref=", "c(", "TRUE", "pi"],
+    *["lag(", "lead(", "diff(", "i(", "u", "t", "u[t]", ", -1", ", 1e18", " in ", " not ", "!=", "'b'"],
 ]
 FORMULAS = [
     "log(y) ~ a*b + (a + b + g)^2 - 1",
     "y + b ~ . + offset(log(a)) | g + g:a",
     "y ~ C(g, ref='b', contrast='sum'):poly(a, 2, raw=T) + `floor area`^2",
     "y ~ bs(a, knots=c(1, 2), degree=2) + ns(b, df=3)/g + I(g == 'b' & -a^2 > mean(b))",
+    "diff(y) ~ lag(a, 2) + lead(log(b)):g + diff(lag(y)) | u",
+    "y ~ i(t, a, ref=[1, 2]) + i(g) + i(u, b > 2, ref=0)",
+    "y ~ a + lag(b) | u[t] + g[a, `floor area`] + t:g",
+]
+CONDITIONS = [
+    "a > 0.6 & g in ('a', 'b') | !(t <= 2)",
+    "lag(y) < mean(y) and u not in [1, 2.5]",
+    "log(`floor area`^2) != diff(b) / 2 or g == 'c'",
 ]
 HYPOTHESES = ["exp(g[T.b]) - 1 = floor area / a = 0", "-a^3 / (3*I(a^2)), `2` == log(b)"]
 MODELS = [
@@ -30,6 +41,11 @@ MODELS = [
     ("y ~ C(year, ref=2003):I(firm < 9) | firm + year", {}),
     ('y ~ C(g, ref="a"):C(h, ref="u") + z:z', {}),
     ("y ~ x + g | firm + year:h", {"vcov": bh.Cluster("firm")}),
+]
+PANEL_MODELS = [
+    ("diff(y) ~ lag(x, 2) + lead(log(z)):g", {"panel": ("unit", "t"), "where": "z > 1.2 & g in ('a', 'b')"}),
+    ("y ~ i(t, x, ref=[1, 2]) + i(g) | unit", {"vcov": bh.Cluster("unit", kind="CR3"), "where": "h == 'u'"}),
+    ("y ~ lag(x) | firm[t] + g[z, w]", {"panel": ("unit", "t"), "vcov": "HC3"}),
 ]
 ODD = [
     None,
@@ -64,10 +80,15 @@ def mutated_text(seeds, rng):
     return text
 
 
+def dated(rows=300):
+    """A `panel` whose rows are also units, in six periods each."""
+    return panel(rows).assign(unit=np.arange(rows) // 6, t=np.arange(rows) % 6)
+
+
 @functools.cache
 def saved_models():
     with warnings.catch_warnings(action="ignore"):
-        fits = [bh.ols(formula, panel(), **options) for formula, options in MODELS]
+        fits = [bh.ols(formula, dated(), **options) for formula, options in (*MODELS, *PANEL_MODELS)]
     return [b"".join(writing.dump(fit._model, fit._covariance)).decode() for fit in fits]
 
 
@@ -93,7 +114,7 @@ def _place(document, rng):
 
 
 def mutated_model(rng):
-    document = json.loads(saved_models()[rng.integers(len(MODELS))])
+    document = json.loads(saved_models()[rng.integers(len(saved_models()))])
     for _ in range(rng.integers(1, 4)):
         (parent, key), (other, other_key), choice = _place(document, rng), _place(document, rng), rng.random()
         if parent is document:
@@ -121,9 +142,11 @@ def try_model(text):
         str,
         bh.Fit.vif,
         lambda f: f.anova(2),
-        lambda f: f.predict(panel(20)),
-        lambda f: f.update(panel(20)),
+        lambda f: f.predict(dated(24)),
+        lambda f: f.update(dated(24)),
         bh.Fit.fixed_effects,
+        lambda f: f.means("g"),
+        lambda f: f.slopes("x"),
     )
     for use in uses:
         with warnings.catch_warnings(action="ignore"):
