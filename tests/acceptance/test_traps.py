@@ -9,10 +9,10 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from support.compare import assert_close, numbers
 from support.notes import expecting
+from support.samples import read_exactly
 
 import betahat as bh
 
@@ -36,7 +36,7 @@ def cases(where):
 
 
 def frame(name, dtypes=None):
-    return pd.read_csv(FOLDER / name, float_precision="round_trip").astype(dtypes or {})
+    return read_exactly(FOLDER / name).astype(dtypes or {})
 
 
 def path(name, dtypes=None):

@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 import pytest
 
+from support.samples import read_exactly
+
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "reference"
 
 
@@ -25,8 +27,7 @@ def path(name: str) -> Path:
 
 
 def table(name: str) -> pd.DataFrame:
-    """A CSV file, each number rounded to the nearest float64 (which pandas' default parser does not do)."""
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return read_exactly(path(name))
 
 
 def values(name: str) -> dict[str, Any]:

@@ -8,6 +8,12 @@ import pandas as pd
 PENGUINS = str(Path(__file__).parents[2] / "examples" / "penguins.csv")
 
 
+def read_exactly(path):
+    """A CSV file, with each number rounded to the nearest float64, which older pandas does not do."""
+    frame, cells = pd.read_csv(path), pd.read_csv(path, dtype=object)
+    return frame.assign(**{name: cells[name].astype(float) for name in frame.select_dtypes("float")})
+
+
 def panel(rows=300, seed=0):
     """Numbers, weights, counts, two factors and two larger groupings, with errors of unequal variance."""
     rng = np.random.default_rng(seed)
