@@ -198,6 +198,7 @@ struct Kernels {
   void (*combine_runs)(const Rows&, const Size* starts, Matrix forms, bool exact, double* values, Census&);
   Size (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);
   void (*scan_records)(const char* text, Size size, char separator, Records&);
+  void (*extremes)(const Run*, Size rows, double& low, double& high);
   void (*group_grams)(const GroupedRows&, double* out);
   void (*group_triangles)(const GroupedRows&, double* out);
   void (*matrix_product)(Side a, Size rows, Side b, double* out);

@@ -1,6 +1,7 @@
 // All kernels at one vector width. The build compiles this once per WIDTH, with LANES to match.
 #include "algebra.h"
 #include "combine.h"
+#include "extremes.h"
 #include "group_grams.h"
 #include "many.h"
 #include "matrix_product.h"
@@ -11,5 +12,5 @@
 
 namespace betahat {
 const Kernels WIDTH = {gram_of, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
-                       summarise_runs, solve_summaries, combine_runs, solve_windows, scan_records, group_grams, group_triangles, matrix_product};
+                       summarise_runs, solve_summaries, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
 }

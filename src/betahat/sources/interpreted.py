@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -48,6 +48,11 @@ class Interpreted(SourceWrapper):
     def expect(self, name: str, levels: Collection[str]) -> None:
         self._inner.expect(name, levels)
         self._respelling.expect(name, levels)
+
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        grouped = copy(self)  # it shares what either learns
+        grouped._inner = self._inner.grouped_by(names)
+        return grouped
 
     def reconsider(self, name: str) -> None:
         if name.startswith(_SPELLINGS):

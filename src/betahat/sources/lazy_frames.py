@@ -18,7 +18,7 @@ from betahat.sources.forks import check_polars_threads
 from betahat.sources.kept_rows import KeptRows
 from betahat.sources.memory import Names
 from betahat.sources.source import Field, SourcePart
-from betahat.sources.streams import POLARS_ERRORS, Fragment, Places, TypedSource, query_fragments
+from betahat.sources.streams import POLARS_ERRORS, Fragment, TypedSource, numbered, run_query
 
 # The steps of polars' streaming plans that keep rows in order and add nothing up across threads.
 _STEP = re.compile(r'^\s*\d+ \[label="([\w-]+)', re.MULTILINE)
@@ -44,7 +44,7 @@ class LazySource(TypedSource):
             self._schema = query.collect_schema()
         self._names = Names(self._schema.names())
         self.names = self._names.distinct
-        self._kept: _FirstRun | None = None
+        self._runs: list[_FirstRun] = []  # the one that is kept, which copies of this source share
 
     @cached_property
     def repeatable(self) -> bool:
@@ -73,23 +73,20 @@ class LazySource(TypedSource):
     def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         with _running():
             if not self._keeps or self.repeatable:
-                yield from query_fragments([self._query.head(limit) if limit else self._query], names)
-                return
-            first = 1
-            for frame in self._keeping(names).frames():
-                columns = {name: frame.get_column(name) for name in names}
-                yield Fragment(columns, Places(range(first, first + len(frame))))
-                first += len(frame)
+                frames = run_query(self._query.head(limit) if limit else self._query, names)
+            else:
+                frames = self._keeping(names).frames()
+            yield from numbered(frames, names)
 
     def _keeping(self, names: Sequence[str]) -> _FirstRun:
-        if self._kept is None:
-            self._kept = _FirstRun(self._run(names))
-        elif not self._kept.digest.matches(_Digest(self._run(self._kept.names))):
+        if not self._runs:
+            self._runs.append(_FirstRun(self._run(names)))
+        elif not (kept := self._runs[0]).digest.matches(_Digest(self._run(kept.names))):
             raise _other_rows()
-        elif more := [name for name in names if name not in self._kept.names]:
-            fresh = pl.concat(self._run([*self._kept.names, *more]))
-            self._kept = _FirstRun(_widened(pl.concat(self._kept.frames()), fresh).iter_slices(1 << 18))
-        return self._kept
+        elif more := [name for name in names if name not in kept.names]:
+            fresh = pl.concat(self._run([*kept.names, *more]))
+            self._runs[0] = _FirstRun(_widened(pl.concat(kept.frames()), fresh).iter_slices(1 << 18))
+        return self._runs[0]
 
     def _run(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         selected = self._query.select(pl.nth([self._names.position(name) for name in names] or [0]))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 import polars as pl
 
 from betahat.core.arrays import Indices
+from betahat.core.arrow import Stretch
 from betahat.sources.columns.column import Unusable
 from betahat.sources.columns.from_polars import polars_column, polars_field
 from betahat.sources.forks import check_polars_threads
 from betahat.sources.memory import SURVEY_ROWS, ColumnBatch, unusable
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
-from betahat.sources.source import Batch, Field, Source
+from betahat.sources.source import Batch, Field, Labels, Source
+from betahat.sources.vocabulary import Vocabulary
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _GLANCE_ROWS = 4096
@@ -55,20 +58,33 @@ class Fragment:
 class FragmentBatch(ColumnBatch):
     """Fragments end to end. They are joined column by column, by whoever asks for the column."""
 
-    def __init__(self, fragments: Sequence[Fragment], start: int) -> None:
-        columns = {
-            name: polars_column(pl.concat([fragment.columns[name] for fragment in fragments], rechunk=False))
+    def __init__(
+        self, fragments: Sequence[Fragment], start: int, vocabularies: Mapping[str, Vocabulary] | None = None
+    ) -> None:
+        self._series = {
+            name: pl.concat([fragment.columns[name] for fragment in fragments], rechunk=False)
             for name in fragments[0].columns
         }
-        self.places = [fragment.places for fragment in fragments]
+        self._numbered = {
+            name: vocabulary.labels(self._series[name].cast(pl.String))
+            for name, vocabulary in (vocabularies or {}).items()
+        }
+        columns = {
+            name: polars_column(own) for name, own in self._series.items() if name not in self._numbered
+        }
+        self.places, self.done = [fragment.places for fragment in fragments], fragments[-1].done
         super().__init__(columns, 0, start, sum(map(len, self.places)))
-        self.done, self._fragments = fragments[-1].done, fragments
+
+    def labels(self, name: str) -> Labels:
+        return self._numbered[name].tight() if name in self._numbered else super().labels(name)
 
     def extremes(self, name: str) -> tuple[float, float]:
         """Without joining the fragments."""
-        parts = [fragment.columns[name] for fragment in self._fragments]
-        ends = np.array([(part.min(), part.max()) for part in parts], float)
-        return float(np.fmin.reduce(ends[:, 0])), float(np.fmax.reduce(ends[:, 1]))
+        series = self._series[name]
+        if series.dtype == pl.Float64:
+            return Stretch.of(series).chunks.extremes(0, self.size)
+        low, high = np.array([series.min(), series.max()], float).tolist()
+        return low, high
 
     def place(self, row: int) -> str:
         for places in self.places:
@@ -100,7 +116,9 @@ class TypedSource(Source):
     """A stream whose columns declare their types."""
 
     def __init__(self) -> None:
+        self._fields: dict[str, Field] = {}
         self._accepted: set[str] = set()
+        self._vocabularies: dict[str, Vocabulary] = {}
 
     @abstractmethod
     def dtype(self, name: str) -> pl.DataType:
@@ -112,10 +130,11 @@ class TypedSource(Source):
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
         dtype = self.dtype(name)
-        try:
-            field = polars_field(dtype)
-        except Unusable as cause:
-            raise unusable(name, cause) from None
+        if name not in self._fields:  # a factor's may list very many levels
+            try:
+                self._fields[name] = polars_field(dtype)
+            except Unusable as cause:
+                raise unusable(name, cause) from None
         if dtype == pl.String and not as_labels and name not in self._accepted:
             head = [
                 FragmentBatch([fragment], 0)
@@ -125,32 +144,44 @@ class TypedSource(Source):
             if may_be_numbers(batch.labels(name) for batch in head):
                 refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
             self._accepted.add(name)
-        return field
+        return self._fields[name]
+
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        grouped = copy(self)
+        texts = (name for name in names if self.dtype(name) in (pl.String, pl.Categorical, pl.Enum))
+        grouped._vocabularies = {name: Vocabulary() for name in texts} | self._vocabularies
+        return grouped
 
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
         names = list(dict.fromkeys((*numbers, *labels)))
         for name in names:
             self.field(name, as_labels=True)
+        vocabularies = {
+            name: own for name, own in self._vocabularies.items() if name in labels and name not in numbers
+        }
         with closing(self.fragments(names)) as fragments:
             for run, start in regrouped(fragments, rows):
-                batch = FragmentBatch(run, start)
+                batch = FragmentBatch(run, start, vocabularies)
                 if self.size:
                     batch.done = (start + batch.size) / self.size
                 yield batch
 
 
-def query_fragments(
-    queries: Iterable[pl.LazyFrame], names: Sequence[str], file: str | None = None, first: int = 1
+def numbered(
+    frames: Iterable[pl.DataFrame], names: Sequence[str], file: str | None = None, first: int = 1
 ) -> Iterator[Fragment]:
-    """Run queries in turn, for the named columns. Polars works ahead on threads of its own."""
-    for query in queries:
-        known = query.collect_schema().names()
-        # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
-        selected = query.select(pl.nth([known.index(name) for name in names] or [0]))
-        for frame in selected.collect_batches():
-            places = Places(range(first, first + len(frame)), file)
-            yield Fragment({name: frame.get_column(name) for name in names}, places)
-            first += len(frame)
+    """The named columns of consecutive frames, whose rows count from `first`."""
+    for frame in frames:
+        places = Places(range(first, first + len(frame)), file)
+        yield Fragment({name: frame.get_column(name) for name in names}, places)
+        first += len(frame)
+
+
+def run_query(query: pl.LazyFrame, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """The named columns, a batch at a time. Polars works ahead on threads of its own."""
+    known = query.collect_schema().names()
+    # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
+    return query.select(pl.nth([known.index(name) for name in names] or [0])).collect_batches()
 
 
 def _joint_levels(orders: Sequence[list[str]]) -> pl.DataType:

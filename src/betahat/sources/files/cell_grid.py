@@ -103,14 +103,18 @@ class GridTable(CellTable, Generic[Rows]):
         self.advice = header_advice(header, options)
 
     @abstractmethod
-    def _sections(self, columns: int) -> Generator[GridBlock[Rows]]:
+    def _blocks(self, columns: int) -> Generator[GridBlock[Rows]]:
         """The whole grid, with its filled rows kept, in blocks that suit so many columns: 0 for a look."""
 
     @abstractmethod
     def _cells(
-        self, section: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain], strict: bool
+        self, block: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain]
     ) -> dict[str, Cells]:
-        """The kept rows of some columns. Faults in single cells are refused only if `strict`."""
+        """The kept rows of some columns."""
+
+    @abstractmethod
+    def _refuse_faults(self, block: GridBlock[Rows], cells: Mapping[str, Cells]) -> None:
+        """Faults in single cells matter only in the columns that are used."""
 
     def _settle_names(self, names: list[str], body: Sequence[Row]) -> list[str]:
         """The columns' names, in the light of the first rows."""
@@ -119,15 +123,15 @@ class GridTable(CellTable, Generic[Rows]):
     def _within(self, start: int, columns: int) -> Generator[GridBlock[Rows]]:
         """The blocks that keep a row from `start` on, with the last one marked. There is at least one."""
         held, skipped = None, np.array(self.options.skipped_rows, np.int64)
-        with closing(self._sections(columns)) as sections:
-            for section in sections:
-                section, places = section.between(start, self._end), skipped - section.first
-                section.kept[places[(places >= 0) & (places < len(section.kept))]] = False
-                if held is None or section.kept.any():
+        with closing(self._blocks(columns)) as blocks:
+            for block in blocks:
+                block, places = block.between(start, self._end), skipped - block.first
+                block.kept[places[(places >= 0) & (places < len(block.kept))]] = False
+                if held is None or block.kept.any():
                     if held is not None and held.kept.any():
                         yield held
-                    held = section
-                if section.first > self._end:
+                    held = block
+                if block.first > self._end:
                     break
         assert held is not None
         yield replace(held, last=True)
@@ -137,35 +141,50 @@ class GridTable(CellTable, Generic[Rows]):
 
     def _first_rows(self, start: int) -> list[Row]:
         rows: list[Row] = []
-        with closing(self._within(start, 0)) as sections:
-            for section in sections:
-                rows += section.rows(np.flatnonzero(section.kept)[: SAMPLE_ROWS - len(rows)])
+        with closing(self._within(start, 0)) as blocks:
+            for block in blocks:
+                rows += block.rows(np.flatnonzero(block.kept)[: SAMPLE_ROWS - len(rows)])
                 if len(rows) >= SAMPLE_ROWS // 4:
                     break
         return rows
 
     def head(self, rows: int) -> Excerpt:
-        with closing(self._body(0)) as sections:
-            section = next(sections)
-        first = self._excerpt(section, self._positions(self.usable()), {}, strict=False)
+        return self._first(rows)[1].take(slice(rows)).without(self.totals)
+
+    def _first(self, rows: int) -> tuple[GridBlock[Rows], Excerpt]:
+        """All of a short table, or else at least so many rows. They show whether to search for totals."""
+        with closing(self._body(0)) as blocks:
+            block = next(blocks)
+        numbers, rows = np.flatnonzero(block.kept) + block.first, max(rows, _GLANCE_ROWS)
+        # Its last rows may be notes, which are told only in a block that has the end.
+        long = len(numbers) > max(rows + self._ending_rows, _SEARCHED_CELLS // len(self.names.distinct))
+        first = self._all_columns(replace(block.between(0, numbers[rows]), last=False) if long else block)
         if self._marks is None:
             self._marks = decimal_marks(first, self.options, self.separator)
             self._searched = self._searched or not self._marks
-            if section.last and len(first.places) * len(self._marks) <= _SEARCHED_CELLS:
-                self._search([first])
+            size = len(numbers) if long else len(first.places)
+            if block.last and size * len(self._marks) <= _SEARCHED_CELLS:
+                self._search([self._all_columns(block) if long else first])
             elif self._end < np.inf or self._may_hold_total(first.take(slice(_GLANCE_ROWS))):
                 self.search_for_totals()
-        return first.take(slice(rows)).without(self.totals)
+        return replace(block, last=block.last and not long), first
+
+    def _all_columns(self, block: GridBlock[Rows]) -> Excerpt:
+        return self._excerpt(block, self._positions(self.usable()), {})
+
+    @property
+    def _ending_rows(self) -> int:
+        return _ENDING_ROWS + (self.options.footer or 0)
 
     def search_for_totals(self) -> None:
         self.look()
         assert self._marks is not None
-        read = partial(self._excerpt, positions=self._positions(self._marks), plain={}, strict=False)
+        read = partial(self._excerpt, positions=self._positions(self._marks), plain={})
         self._search(map(read, self._body(len(self._marks))))
 
     def look(self) -> None:
         if self._marks is None:
-            self.head(0)
+            self._first(0)
 
     def _search(self, excerpts: Iterable[Excerpt]) -> None:
         if self._searched or not self._marks:
@@ -194,10 +213,10 @@ class GridTable(CellTable, Generic[Rows]):
         if not len(wanted):
             return None
         rows: list[Row] = []
-        with closing(self._sections(0)) as sections:
-            for section in takewhile(lambda own: own.first <= wanted.max(), sections):
-                places = np.intersect1d(wanted - section.first, np.flatnonzero(section.kept))
-                rows += section.rows(places)
+        with closing(self._blocks(0)) as blocks:
+            for block in takewhile(lambda own: own.first <= wanted.max(), blocks):
+                places = np.intersect1d(wanted - block.first, np.flatnonzero(block.kept))
+                rows += block.rows(places)
         cells = {
             name: Cells(pl.Series([row.cell(at) or None for row in rows], dtype=pl.String))
             for name, at in self._positions(marks).items()
@@ -222,25 +241,34 @@ class GridTable(CellTable, Generic[Rows]):
 
     def tasks(self, names: Sequence[str], plain: Mapping[str, Plain]) -> Generator[Task]:
         positions = self._positions(names)
-        self.look()
-        for section in self._body(len(names) or 1):
-            yield partial(self._data, section, positions, plain)
+        if self._marks is None:
+            block, first = self._first(0)
+            if block.last:  # the look has read it all, which halves the work on many small files
+                used = replace(first, cells={name: first.cells[name] for name in names})
+                yield partial(self._checked, block, used)
+                return
+        for block in self._body(len(names) or 1):
+            yield partial(self._data, block, positions, plain)
 
     def _data(
-        self, section: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain]
+        self, block: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain]
     ) -> Excerpt:
-        excerpt = self._excerpt(section, positions, plain, strict=True)
-        if section.last and len(excerpt.places):
+        return self._checked(block, self._excerpt(block, positions, plain))
+
+    def _checked(self, block: GridBlock[Rows], excerpt: Excerpt) -> Excerpt:
+        """Without its totals. The table's end must not look like a summary of it."""
+        self._refuse_faults(block, excerpt.cells)
+        if block.last and len(excerpt.places):
             rows = np.asarray(excerpt.places.rows[-_GLANCE_ROWS:])
             if not self._searched:
-                tail = section.between(rows[0], rows[-1] + 1)
-                cells = self._cells(tail, self._positions(self.usable()), {}, strict=False)
+                tail = block.between(rows[0], rows[-1] + 1)
+                cells = self._cells(tail, self._positions(self.usable()), {})
                 if self._may_hold_total(Excerpt(cells, Places(rows), 1.0)):
                     raise LateTotal
                 self._searched = True
             if self.options.footer is None and self.options.totals is None:
-                ending = section.rows(rows[-_ENDING_ROWS:] - section.first)
-                footnotes = int(section.between(rows[-1] + 1, np.inf).kept.sum())
+                ending = block.rows(rows[-_ENDING_ROWS:] - block.first)
+                footnotes = int(block.between(rows[-1] + 1, np.inf).kept.sum())
                 refuse_statistics(ending, footnotes, set(self.totals[-END_ROWS:].tolist()), self.title)
             if self._doubtful:
                 raise DataError(
@@ -251,41 +279,41 @@ class GridTable(CellTable, Generic[Rows]):
         return excerpt.without(self.totals)
 
     def _excerpt(
-        self, section: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain], strict: bool
+        self, block: GridBlock[Rows], positions: Mapping[str, int], plain: Mapping[str, Plain]
     ) -> Excerpt:
-        if section.last and (self.options.footer or self._ends_in_remark(section)):
-            tail = section.rows(np.flatnonzero(section.kept)[-_ENDING_ROWS - (self.options.footer or 0) :])
+        if block.last and (self.options.footer or self._ends_in_remark(block)):
+            tail = block.rows(np.flatnonzero(block.kept)[-self._ending_rows :])
             if count := count_footer(tail, self.options, self.title):
-                section = section.between(0, tail[-count].number)
+                block = block.between(0, tail[-count].number)
         try:
-            cells = self._cells(section, positions, plain, strict)
+            cells = self._cells(block, positions, plain)
         except DataError:
-            self._refuse_next_table(section)
+            self._refuse_next_table(block)
             raise
-        kept, numbers = section.kept, range(section.first, section.first + len(section.kept))
+        kept, numbers = block.kept, range(block.first, block.first + len(block.kept))
         # Names among plain numbers would have kept those from being read as such.
         if not (plain and kept.all() and all(cells[name].text is None for name in plain)):
-            self._refuse_next_table(section)
-        places = Places(numbers if kept.all() else np.flatnonzero(kept) + section.first, self.location.label)
-        return Excerpt(cells, places, section.done)
+            self._refuse_next_table(block)
+        places = Places(numbers if kept.all() else np.flatnonzero(kept) + block.first, self.location.label)
+        return Excerpt(cells, places, block.done)
 
-    def _ends_in_remark(self, section: GridBlock[Rows]) -> bool:
-        return all(row.is_remark for row in section.rows(np.flatnonzero(section.kept)[-1:]))
+    def _ends_in_remark(self, block: GridBlock[Rows]) -> bool:
+        return all(row.is_remark for row in block.rows(np.flatnonzero(block.kept)[-1:]))
 
-    def _next_table(self, section: GridBlock[Rows]) -> list[Row]:
+    def _next_table(self, block: GridBlock[Rows]) -> list[Row]:
         """The titles and then the header of another table that starts here, if one does."""
-        heading, kept = self._heading, np.flatnonzero(section.kept)
+        heading, kept = self._heading, np.flatnonzero(block.kept)
         if not heading.numeric:
             return []
-        wordy = kept.searchsorted(np.intersect1d(section.grid.without_numbers(), kept, assume_unique=True))
+        wordy = kept.searchsorted(np.intersect1d(block.grid.without_numbers(), kept, assume_unique=True))
         after_gaps = np.flatnonzero(np.diff(kept) > 1)[:SAMPLE_ROWS] + 1
         if not len(wordy) and not len(after_gaps):
             return []
         start = (heading.captions or [heading.header])[-1].number
         doubtful = np.concatenate([wordy[:_GLANCE_ROWS], wordy[:SAMPLE_ROWS] + 1, after_gaps])
         near = np.unique(np.clip(doubtful[:, None] + np.arange(-1, 4), 0, len(kept) - 1))
-        rows = [Row(section.first - 1, []), *section.rows(kept[near])]
-        numbers = set((kept[doubtful[doubtful < len(kept)]] + section.first).tolist())
+        rows = [Row(block.first - 1, []), *block.rows(kept[near])]
+        numbers = set((kept[doubtful[doubtful < len(kept)]] + block.first).tolist())
         for at, row in enumerate(rows[1:-1], 1):
             if (
                 row.number in numbers
@@ -298,14 +326,14 @@ class GridTable(CellTable, Generic[Rows]):
                 return [*list(titles)[::-1], row]
         return []
 
-    def _refuse_next_table(self, section: GridBlock[Rows]) -> None:
-        if not (rows := self._next_table(section)):
+    def _refuse_next_table(self, block: GridBlock[Rows]) -> None:
+        if not (rows := self._next_table(block)):
             return
         first, names = rows[0], self._heading.header.filled
         shown = f"row {first.number:,}: {quoted(' '.join(first.filled))}"
         choice = f"{option('table', 1)} for the first, or 2 for the next"
-        at = first.number - section.first
-        apart = len(rows) > 1 or not section.kept[max(at - 1, 0)]
+        at = first.number - block.first
+        apart = len(rows) > 1 or not block.kept[max(at - 1, 0)]
         if (
             not apart
             and len(first.cells) == len(self._heading.header.cells)

@@ -65,10 +65,10 @@ class DelimitedTable(GridTable[Records]):
             f"{listing(f'row {row:,}' for row in rows)}. Put a cell in quotation marks if it is data.",
         ]
 
-    def _drop_comments(self, section: GridBlock[Records]) -> None:
-        for row in section.rows(np.flatnonzero(section.grid.first_bytes == ord(self._comment_mark))):
+    def _drop_comments(self, block: GridBlock[Records]) -> None:
+        for row in block.rows(np.flatnonzero(block.grid.first_bytes == ord(self._comment_mark))):
             if row.is_comment or not (self._mark_starts_labels or _ERROR_CELL.fullmatch(row.cells[0])):
-                section.kept[row.number - section.first] = False
+                block.kept[row.number - block.first] = False
                 if not row.is_comment and row.has_values:
                     self._commented_out.add(row.number)
 
@@ -88,7 +88,7 @@ class DelimitedTable(GridTable[Records]):
         self._most = max(usual, len(names)) if spare else len(names)
         return names
 
-    def _sections(self, columns: int) -> Generator[GridBlock[Records]]:
+    def _blocks(self, columns: int) -> Generator[GridBlock[Records]]:
         # A block costs memory for each row, and a fixed time for each column.
         chunks = min(1 + self._row_bytes // 8, 8) + min(columns // 32, 16) if columns else 1
         first, unclosed = 1, b""
@@ -106,29 +106,23 @@ class DelimitedTable(GridTable[Records]):
                     "If the file was cut off, copy it again; otherwise close or remove the quotation."
                 )
             check_row_length(self.location, len(unclosed))
-            section = GridBlock(records, first, records.filled(), lines.done, unfinished=lines.unfinished)
+            block = GridBlock(records, first, records.filled(), lines.done, unfinished=lines.unfinished)
             if self._comment_mark:
-                self._drop_comments(section)
-            yield section
+                self._drop_comments(block)
+            yield block
             first += len(records)
 
     def _cells(
-        self,
-        section: GridBlock[Records],
-        positions: Mapping[str, int],
-        plain: Mapping[str, Plain],
-        strict: bool,
+        self, block: GridBlock[Records], positions: Mapping[str, int], plain: Mapping[str, Plain]
     ) -> dict[str, Cells]:
-        records, kept = section.grid, section.kept
+        records, kept = block.grid, block.kept
         ragged = self._ragged(records, kept)
         if ragged.any() and self.options.ragged != "drop":
-            raise self._ragged_error(section, int(ragged.argmax()))
+            raise self._ragged_error(block, int(ragged.argmax()))
         frame = self._parse(records.only(kept), positions, plain, int(kept.sum()), records.ascii)
         if ragged.any():
             frame = frame.select(pl.when(pl.Series(~ragged[kept])).then(pl.all()).name.keep())
         columns = {name: frame.get_column(str(position)) for name, position in positions.items()}
-        if strict and not records.ascii:
-            self._check_decoded(section, columns)
         return {name: Cells(s) if s.dtype == pl.String else Cells(None, s) for name, s in columns.items()}
 
     def _ragged(self, records: Records, kept: Flags) -> Flags:
@@ -149,14 +143,12 @@ class DelimitedTable(GridTable[Records]):
             ragged[row] = any(records.cells(row)[self._width :])
         return ragged
 
-    def _ragged_error(self, section: GridBlock[Records], row: int) -> DataError:
-        records, number = section.grid, section.first + row
+    def _ragged_error(self, block: GridBlock[Records], row: int) -> DataError:
+        records, number = block.grid, block.first + row
         width, cells = int(records.widths[row]), records.cells(row)
         skip = self._skipping([number])
-        if section.last and width < self._width and not section.kept[row + 1 :].any():
-            cause = (
-                "The file seems to be cut off: copy it again" if section.unfinished else "Complete the row"
-            )
+        if block.last and width < self._width and not block.kept[row + 1 :].any():
+            cause = "The file seems to be cut off: copy it again" if block.unfinished else "Complete the row"
             remedy = f"{cause}, or pass {option('footer', (self.options.footer or 0) + 1)} to leave it out"
         elif self.separator == " " and (records.aligned or width > self._width):
             remedy = (
@@ -211,14 +203,14 @@ class DelimitedTable(GridTable[Records]):
             raise self.location.damaged(ValueError("its rows cannot be told apart"))
         return frame
 
-    def _check_decoded(self, section: GridBlock[Records], columns: dict[str, pl.Series]) -> None:
+    def _refuse_faults(self, block: GridBlock[Records], cells: Mapping[str, Cells]) -> None:
         """Bad bytes in other columns do no harm, but here they could merge two labels."""
-        texts = {name: series for name, series in columns.items() if series.dtype == pl.String}
-        if not texts or _REPLACEMENT.encode() in section.grid.data:
+        texts = {name: own.text for name, own in cells.items() if own.text is not None}
+        if block.grid.ascii or not texts or _REPLACEMENT.encode() in block.grid.data:
             return
         for name, series in texts.items():
             if len(rows := series.str.contains(_REPLACEMENT, literal=True).arg_true()):
-                number = section.first + np.flatnonzero(section.kept)[rows[0]]
+                number = block.first + np.flatnonzero(block.kept)[rows[0]]
                 raise undecodable(self.location, f", in column {name!r}, row {number:,}")
 
 

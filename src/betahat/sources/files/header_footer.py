@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import pairwise, takewhile
-from statistics import median_high
 from typing import NamedTuple
 
 from betahat.errors import DataError
@@ -180,7 +179,9 @@ def header_advice(header: Row, options: File) -> str:
 
 
 def _typical(rows: Sequence[Row]) -> int:
-    return median_high(len(row.filled) for row in rows[len(rows) // 2 :])
+    """The median number of filled cells in the later rows."""
+    counts = sorted(len(row.filled) for row in rows[len(rows) // 2 :])
+    return counts[len(counts) // 2]
 
 
 def _likely_header(rows: Sequence[Row]) -> Row:

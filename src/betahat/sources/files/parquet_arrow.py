@@ -25,7 +25,7 @@ from betahat.sources.files.locations import Location
 from betahat.sources.files.typed_source import TypedTable
 from betahat.sources.label_codes import as_text
 from betahat.sources.memory import Names, unusable
-from betahat.sources.streams import POLARS_ERRORS, Fragment, Places, query_fragments
+from betahat.sources.streams import POLARS_ERRORS, Fragment, Places, numbered, run_query
 
 _PANDAS_TYPES = ("pandas.period", "pandas.interval")
 _WINDOW_VALUES = 3 << 23  # 200 MB
@@ -163,11 +163,18 @@ class _ScannedTable(ColumnarTable):
         return self._schema[name]
 
     def _stored_fragments(self, names: Sequence[str], limit: int | None) -> Iterator[Fragment]:
-        # Left to itself polars reads far ahead. A power of two keeps in step with the usual row groups.
-        rows = limit or 1 << (_WINDOW_VALUES // max(len(names), 4)).bit_length() - 1
-        query, starts = self._query(), range(0, limit or self.size, rows)
-        windows = (query.slice(self._skipped + start, min(rows, self.size - start)) for start in starts)
-        return query_fragments(windows, names, self.location.label, self._skipped + 1)
+        # Left to itself polars reads far ahead, so it gets a window at a time.
+        rows, query = limit or _WINDOW_VALUES // max(len(names), 4), self._query()
+        start, end = self._skipped, self._skipped + min(limit or self.size, self.size)
+        group = 1 << rows.bit_length() - 1  # a window that splits a row group makes polars read it twice
+        while start < end:
+            stop = min(end, max((start + rows) // group * group, start + group))
+            window = run_query(query.slice(start, stop - start), names)
+            for fragment in numbered(window, names, self.location.label, start + 1):
+                if fragment.places and fragment.places.rows[0] == 1:
+                    group = len(fragment.places)
+                yield fragment
+            start = stop
 
 
 class ParquetTable(_ScannedTable):

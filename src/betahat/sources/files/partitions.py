@@ -81,6 +81,11 @@ class FolderSource(SourceWrapper):
             part._inner = inner
         return parts
 
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        grouped = copy(self)
+        grouped._inner = self._inner.grouped_by(self._stored(names))
+        return grouped
+
     def read_as_text(self, name: str, *, verbatim: bool = False) -> None:
         if name not in self._keys:
             self._inner.read_as_text(name, verbatim=verbatim)

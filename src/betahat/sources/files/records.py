@@ -72,11 +72,9 @@ class Records:
 
     def without_numbers(self) -> Indices:
         """The rows in which no cell starts like a number."""
-        mark = re.escape(self.separator)
-        cell = rb"[^0-9A-Za-z\x80-\xff\n%b]*+(?:[A-Za-z\x80-\xff][^\n%b]*+)?+" % (mark, mark)
-        found = re.finditer(rb"\n%b(?:%b%b)*+(?=\n)" % (cell, mark, cell), self.data.rstrip() + b"\n")
-        starts = np.fromiter((match.start() for match in found if match.end() > match.start() + 2), np.int64)
-        return np.flatnonzero(np.isin(self.ends[:-1], starts, kind="table")) if len(starts) else starts
+        has_number = np.empty(len(self), np.bool_)
+        _kernels.mark_numbers(self.data, self.separator.decode(), self.ends, has_number)
+        return np.flatnonzero(~has_number & (np.diff(self.ends) > 2))
 
     def only(self, kept: Flags) -> bytes:
         """The text of some rows, after a line feed."""

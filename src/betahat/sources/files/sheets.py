@@ -83,26 +83,24 @@ class SheetTable(GridTable[_Sheet]):
     def is_duration(self, name: str) -> bool:
         return self.position(name) in self._load().durations
 
-    def _sections(self, columns: int) -> Generator[GridBlock[_Sheet]]:
+    def _blocks(self, columns: int) -> Generator[GridBlock[_Sheet]]:
         sheet = self._load()
         yield GridBlock(sheet, 1, sheet.filled)
 
     def _cells(
-        self,
-        section: GridBlock[_Sheet],
-        positions: Mapping[str, int],
-        plain: Mapping[str, Plain],
-        strict: bool,
+        self, block: GridBlock[_Sheet], positions: Mapping[str, int], plain: Mapping[str, Plain]
     ) -> dict[str, Cells]:
-        for name, position in positions.items() if strict else ():
-            if rows := [row for row in section.grid.unsaved.get(position, ()) if section.kept[row]]:
+        kept = np.flatnonzero(block.kept)
+        return {name: block.grid.columns[position].take(kept) for name, position in positions.items()}
+
+    def _refuse_faults(self, block: GridBlock[_Sheet], cells: Mapping[str, Cells]) -> None:
+        for name, position in self._positions(cells).items():
+            if rows := [row for row in block.grid.unsaved.get(position, ()) if block.kept[row]]:
                 raise DataError(
                     f"{self.title} has formulas with no saved value in column {name!r}, from "
                     f"{cell_name(rows[0], position)}: the program that wrote them did not work them out.\n"
                     "Open the workbook in a spreadsheet program, recalculate it, and save it again."
                 )
-        kept = np.flatnonzero(section.kept)
-        return {name: section.grid.columns[position].take(kept) for name, position in positions.items()}
 
     def _load(self) -> _Sheet:
         self.location.check_unchanged()

@@ -19,7 +19,7 @@ from betahat.sources.files.typed_source import TypedTable
 from betahat.sources.label_codes import spell
 from betahat.sources.memory import Names
 from betahat.sources.respelling import as_numbers
-from betahat.sources.streams import Fragment, Places
+from betahat.sources.streams import Fragment, numbered
 
 _CELLS = 2_000_000  # read at a time; each is a Python object for a moment
 _STORED: dict[str, pl.DataType] = {"string": pl.String(), "float": pl.Float32(), "double": pl.Float64()}
@@ -96,11 +96,9 @@ class StatisticalTable(TypedTable):
         return blank(codes, codes.is_in(list(as_numbers(self._options.meanings.missing_in(values.name)))))
 
     def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
-        first = 1
-        for frame in self._frames(names or self.names.distinct[:1], limit):
-            columns = {name: self._converted(frame.get_column(name)) for name in names}
-            yield Fragment(columns, Places(range(first, first + len(frame)), self.location.label))
-            first += len(frame)
+        frames = self._frames(names or self.names.distinct[:1], limit)
+        for fragment in numbered(frames, names, self.location.label):
+            yield Fragment({name: self._converted(fragment.columns[name]) for name in names}, fragment.places)
 
     def _converted(self, values: pl.Series) -> pl.Series:
         name, dtype = values.name, self.dtype(values.name)

@@ -74,8 +74,8 @@ class Text:
     def _direct_lines(self, file: IO[bytes], chunks: int) -> Iterator[Lines]:
         """Blocks read straight into place, while they need no decoding and the end is not near."""
         start, size = 0, self._location.stamp[0]
-        keep_freed_memory()
-        while True:
+        while start + (chunks + 1) * CHUNK_BYTES < size:
+            keep_freed_memory()
             file.seek(start + chunks * CHUNK_BYTES)
             if not file.readline(CHUNK_BYTES).endswith(b"\n") or (stop := file.tell()) > size - CHUNK_BYTES:
                 break

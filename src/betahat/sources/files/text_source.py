@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -27,12 +28,12 @@ from betahat.sources.files.cell_types.column_format import ColumnFormat, FormatM
 from betahat.sources.files.cell_types.infer_format import ColumnContext, infer_format, shown_sign
 from betahat.sources.files.cells import CellTable, Excerpt, LateTotal, Plain, Task
 from betahat.sources.files.padded_labels import has_fractions, refuse_unclear_zeros
-from betahat.sources.label_codes import merged, through
 from betahat.sources.memory import unusable
 from betahat.sources.mixtures import quoted
 from betahat.sources.source import Batch, Field, Labels, Reread, Source, SourcePart
 from betahat.sources.spelling import MISSING_TEXT
 from betahat.sources.streams import Fragment, FragmentBatch, Places, regrouped
+from betahat.sources.vocabulary import Vocabulary
 
 T = TypeVar("T")
 
@@ -56,6 +57,7 @@ class CellSource(Source):
         self._texts: dict[str, bool] = {}  # columns whose labels are text, and whether verbatim
         self._is_part = False
         self._signs: dict[str, bool] = {}
+        self._vocabularies: dict[str, Vocabulary] = {}
         self._gaps: dict[str, dict[int, dict[int, Counter[str]]]] = {}  # by column, batch size and batch
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,6 +89,11 @@ class CellSource(Source):
                     [name], {}, lambda block: block.cells[name].as_text().drop_nulls().unique()
                 )
                 refuse_unclear_zeros(name, {cell.strip() for cells in blocks for cell in cells}, levels)
+
+    def grouped_by(self, names: Iterable[str]) -> Source:
+        grouped = copy(self)
+        grouped._vocabularies = {name: Vocabulary(_trimmed) for name in names} | self._vocabularies
+        return grouped
 
     def notes(self, name: str) -> list[str]:
         of_tables = list(dict.fromkeys(note for table in self._tables for note in table.notes()))
@@ -121,12 +128,15 @@ class CellSource(Source):
         plain = {name: kind for name in numbers if name not in labels and (kind := forms[name].plain)}
         as_labels = {name: self._label_format(name) for name in labels}
         texts = [name for name, form in as_labels.items() if "text" in (form.kind, form.levels)]
-        tidy = {name: partial(self._tidy, name, rows) for name in texts if not self._texts.get(name)}
+        trimmed = {
+            name: partial(self._without_gaps, name, rows) for name in texts if not self._texts.get(name)
+        }
+        vocabularies = {_AS_LABELS + name: own for name, own in self._vocabularies.items() if name in trimmed}
         convert = partial(self._convert, {name: forms[name] for name in numbers}, as_labels)
         try:
             with closing(self._read(list(forms), plain, convert)) as fragments:
                 for run, start in regrouped(fragments, rows):
-                    yield _CellBatch(run, start, tidy)
+                    yield _CellBatch(run, start, vocabularies, trimmed)
         except (FormatMismatch, LateTotal) as surprise:
             name = surprise.args[0] if isinstance(surprise, FormatMismatch) else _TOTALS
             if not self._is_part:  # a part sees too little to judge
@@ -167,20 +177,18 @@ class CellSource(Source):
                     raise FormatMismatch(name) from None
         return Fragment(columns, block.places, block.done)
 
-    def _tidy(self, name: str, rows: int, start: int, found: Labels) -> Labels:
-        """Trim a batch's levels, and count the rows that a word such as NA makes missing."""
-        names = [unicodedata.normalize("NFC", level.rstrip("\0").strip()) for level in found.levels]
+    def _without_gaps(self, name: str, rows: int, start: int, found: Labels) -> Labels:
+        """A batch's labels. The rows that a word such as NA makes missing are counted."""
         missing = self._options.meanings.missing_in(name)
         words = MISSING_TEXT - {"", *self._options.kept_cells, *missing}
-        gaps: Counter[str] = Counter()
-        if not words.isdisjoint(names):
-            counts = np.bincount(found.codes + 1)[1:].tolist()
-            for level, count in zip(names, counts, strict=True):
-                if level in words:
-                    gaps[level] += count
-            self._gaps.setdefault(name, {}).setdefault(rows, {})[start] = gaps
         absent = {"", *words, *missing}
-        return through(found.codes, merged([None if level in absent else level for level in names]))
+        if not (gone := np.fromiter(map(absent.__contains__, found.levels), bool)).any():
+            return found
+        counts = np.bincount(found.codes + 1)[1:]
+        gaps = zip(found.levels[gone], counts[gone].tolist(), strict=True)
+        by_batch = self._gaps.setdefault(name, {}).setdefault(rows, {})
+        by_batch[start] = Counter({level: count for level, count in gaps if level in words})
+        return found.only(~gone)
 
     def _read(
         self, names: Sequence[str], plain: Mapping[str, Plain], finish: Callable[[Excerpt], T]
@@ -284,11 +292,22 @@ class CellSource(Source):
 
 class _CellBatch(FragmentBatch):
     def __init__(
-        self, fragments: Sequence[Fragment], start: int, tidy: Mapping[str, Callable[..., Labels]]
+        self,
+        fragments: Sequence[Fragment],
+        start: int,
+        vocabularies: Mapping[str, Vocabulary],
+        without_gaps: Mapping[str, Callable[[int, Labels], Labels]],
     ) -> None:
-        super().__init__(fragments, start)
-        self._tidy = tidy
+        super().__init__(fragments, start, vocabularies)
+        self._without_gaps = without_gaps
 
     def labels(self, name: str) -> Labels:
-        found = super().labels(_AS_LABELS + name)
-        return self._tidy[name](self.start, found) if name in self._tidy else found
+        key = _AS_LABELS + name
+        if name not in self._without_gaps:
+            return super().labels(key)
+        found = self._numbered.get(key) or Vocabulary(_trimmed).labels(self._series[key])
+        return self._without_gaps[name](self.start, found.tight())
+
+
+def _trimmed(label: str) -> str:
+    return unicodedata.normalize("NFC", label.rstrip("\0").strip())

@@ -23,11 +23,10 @@ class Numbers(NamedTuple):
     rows: Indices  # as the user numbers them
     says_sum: Flags
     says_mean: Flags
-    tags: Indices | None = None  # each column is equal in rows whose labels are alike in one way
+    tags: Indices  # each column is equal in rows whose labels are alike in one way
 
     def take(self, rows: Indices | Flags | slice) -> Numbers:
-        tags = None if self.tags is None else self.tags[rows]
-        return Numbers(self.values[rows], self.rows[rows], self.says_sum[rows], self.says_mean[rows], tags)
+        return self._make(own[rows] for own in self)
 
     def without(self, numbers: list[int]) -> Numbers:
         return self.take(~np.isin(self.rows, numbers)) if numbers else self

@@ -51,7 +51,7 @@ def labelled_like(table: Numbers, totals: Collection[int]) -> list[int]:
 def _tags(table: Numbers) -> list[Indices]:
     """A label may be a number, such as a year, so the pattern of a row's empty cells counts too."""
     gaps = np.isnan(table.values) @ (1 << np.arange(table.values.shape[1]))
-    return [gaps] if table.tags is None else [*table.tags.T, gaps]
+    return [*table.tags.T, gaps]
 
 
 def _adding_up(values: Floats, sums: Floats, step: Floats, rows: Indices) -> dict[int, int]:

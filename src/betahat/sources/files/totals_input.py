@@ -72,8 +72,10 @@ def numbers_of(excerpt: Excerpt, marks: Mapping[str, str]) -> Numbers:
     rows, count = np.asarray(excerpt.places.rows), len(values)
     # The columns of labels go end to end, since each call to polars has a fixed cost.
     columns = [excerpt.cells[name].as_text() for name, mark in marks.items() if not mark]
-    labels = pl.concat(columns) if columns else pl.Series([], dtype=pl.String)
     says_sum, says_mean = np.zeros((2, count), bool)
+    if not columns:
+        return Numbers(values, rows, says_sum, says_mean, np.empty((count, 0), np.int64))
+    labels = pl.concat(columns)
     if (has_stem := labels.str.contains(_STEMS)).any():
         found = has_stem.arg_true().to_numpy()
         for flags, words in ((says_sum, SUM_WORDS), (says_mean, MEAN_WORDS)):

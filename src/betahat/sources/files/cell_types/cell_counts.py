@@ -17,6 +17,7 @@ from betahat.sources.mixtures import VARIED, Examples
 from betahat.sources.streams import Places
 
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_PLAIN_SORTS = [pl.col("cell").str.contains(pattern).alias(pattern) for pattern in (_THOUSANDS, r"\.", CODE)]
 
 
 class CellCounts:
@@ -71,19 +72,18 @@ class CellCounts:
         if not len(rows):
             return
         cells = rows["cell"]
+        either, point, code = rows.select_seq(_PLAIN_SORTS)  # at once, since each call has a fixed cost
         self._count(rows, self.numbers, self.not_dates)
         self._spot(rows, numbers != 0, self.bare)
-        self._add_codes(cells)
+        self._add_codes(cells, code)
         self._add_decimals(cells, ".")
         self.whole &= not cells.cast(pl.Int64, strict=False).has_nulls()
-        either = cells.str.contains(_THOUSANDS)
         self._spot(rows, either, self.either["."])
-        self._spot(rows, cells.str.contains(".", literal=True) & ~either, self.shows["."])
+        self._spot(rows, point & ~either, self.shows["."])
 
-    def _add_codes(self, cells: pl.Series) -> None:
-        codes = cells.filter(cells.str.contains(CODE))
-        if len(codes):
-            self.codes |= codes.str.contains("^0|[eE]").any()
+    def _add_codes(self, cells: pl.Series, is_code: pl.Series) -> None:
+        if is_code.any():
+            self.codes |= cells.filter(is_code).str.contains("^0|[eE]").any()
             self.long = True
 
     def _add_decimals(self, cells: pl.Series, marks: str) -> None:
@@ -111,7 +111,7 @@ class CellCounts:
         self.whole = False
         self.plain &= cells.str.contains("^-?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?$").all()
         self._count(rows, self.numbers, self.not_dates)
-        self._add_codes(cells)
+        self._add_codes(cells, cells.str.contains(CODE))
         self._add_decimals(cells, ".,")
         unit = units(cells)
         for name in unit.drop_nulls().unique(maintain_order=True):
