@@ -1,5 +1,7 @@
 // Linear combinations of each row's raw columns: fitted values, residuals, leverage and scores.
 #pragma once
+#include <initializer_list>
+
 #include "tile.h"
 
 namespace betahat {
@@ -62,20 +64,45 @@ void copy_out(const Tile& tile, const double* from, double* to) {
   for (Size r = 0, end = tile.count; r < end; r++) to[tile.first + r] = tile.alive[r] ? from[r] : NAN;
 }
 
-// Adds factor * q[j] to the sums of each row's group, for the CHUNK rows from `start`.
-INLINE void add_scores(const Tile& tile, const Table sums, Size start, const double* factor, const double* const* q) {
-  double* cell[CHUNK];
-  tile.locate(sums, start, cell);
-  for (Size r = 0; r < CHUNK; r += QUAD) {
-    double *to[QUAD], by[QUAD];
-    UNROLLED for (int l = 0; l < QUAD; l++) to[l] = cell[r + l], by[l] = factor[r + l];
-    if (sums.by >= 0) UNROLLED for (int l = 0; l < QUAD; l++) by[l] *= tile.input(sums.by)[start + r + l];
-    for (Size j = 0; j < sums.width; j += QUAD) {
-      Square values(q + j, r);
-      UNROLLED for (int l = 0; l < QUAD; l++) store(to[l] + j, at<Quad>(to[l] + j) + values[l] * by[l]);
+// Adds up weight * q[0] * q[j] by group, for each of the sinks' tables.
+class ScoreSums {
+ public:
+  ScoreSums(Tile& tile, const Sinks& sinks) : tile(tile), sinks(sinks), cells(sinks.n_scores * REACH), missed(sinks.n_scores) {}
+
+  void start_tile() {
+    for (Size s = 0; s < sinks.n_scores; s++)
+      tile.locate(sinks.scores[s], &cells[s * REACH]), missed[s] = tile.scattered(sinks.scores[s], &cells[s * REACH]);
+  }
+
+  // For the CHUNK rows from `start`, at which `first` and each of `others` point.
+  INLINE void add(Size start, const double* first, const double* const* others) {
+    for (Size s = 0; s < sinks.n_scores; s++) {
+      const Table sums = sinks.scores[s];
+      double* const* cell = &cells[s * REACH + start];
+      Vec factor[VECTORS];
+      UNROLLED for (int v = 0; v < VECTORS; v++) factor[v] = at(first + v * LANES);
+      for (Size input : {tile.rows.weight, sums.by})
+        if (input >= 0) UNROLLED for (int v = 0; v < VECTORS; v++) factor[v] *= at(tile.input(input) + start + v * LANES);
+      for (Size c = 0; c < sums.width; c += QUAD) {
+        const double* q[QUAD] = {others[c], others[c + 1], others[c + 2], others[c + 3]};
+        const bool ask = missed[s];
+        tile.fetch_more();
+        UNROLLED for (int v = 0; v < VECTORS; v++) {
+          if (ask) Tile::fetch_rows(cell + v * LANES, c);
+          Band scores;
+          UNROLLED for (int j = 0; j < QUAD; j++) scores[j] = at(q[j] + v * LANES) * factor[v];
+          scores.add_to(cell + v * LANES, c);
+        }
+      }
     }
   }
-}
+
+ private:
+  Tile& tile;
+  const Sinks& sinks;
+  Buffer<double*> cells;
+  Buffer<bool> missed;
+};
 
 template <bool Exact>
 void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
@@ -85,7 +112,9 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
   Buffer<const double*> summed(others + QUAD);
   for (Size j = 0; j < others + QUAD; j++) summed[j] = ZEROS;
   const Terms terms(coefficients, rows);
+  ScoreSums scores(tile, sinks);
   while (tile.next()) {
+    if (!tile.empty()) scores.start_tile();
     for (Size start = 0; start < tile.padded && !tile.empty(); start += CHUNK) {
       Vec sum[VECTORS] = {};
       for (Size j = 0; j < coefficients.rows; j++) {
@@ -94,6 +123,7 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
           continue;
         }
         Wide q[VECTORS];
+        tile.fetch_more();
         combine_chunk<Exact>(tile, coefficients, terms, j, start, q);
         if (j < stored || sinks.n_scores) {
           double* to = j < stored ? &values[2 * j * PITCH + start] : &chunk[(j - stored) * CHUNK];
@@ -105,11 +135,7 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
         }
       }
       UNROLLED for (int v = 0; v < VECTORS; v++) store(&squares[start + v * LANES], sum[v]);
-      if (!sinks.n_scores) continue;
-      double factor[CHUNK];
-      const double* weight = rows.weight < 0 ? nullptr : tile.input(rows.weight) + start;
-      for (Size r = 0; r < CHUNK; r++) factor[r] = weight ? values[start + r] * weight[r] : values[start + r];
-      for (Size s = 0; s < sinks.n_scores; s++) add_scores(tile, sinks.scores[s], start, factor, summed.data);
+      scores.add(start, &values[start], summed.data);
     }
     for (Size j = 0; j < stored; j++) {
       if (sinks.values) copy_out(tile, &values[2 * j * PITCH], sinks.values + j * rows.size);

@@ -17,6 +17,8 @@ struct Square {
     transpose();
   }
 
+  INLINE explicit Square(const Quad (&given)[QUAD]) : quads{given[0], given[1], given[2], given[3]} { transpose(); }
+
   INLINE Quad& operator[](int i) { return quads[i]; }
 
   INLINE void transpose() {
@@ -30,6 +32,53 @@ struct Square {
     UNROLLED for (int l = 0; l < QUAD; l++) quads[l] = Quad{p[l], q[l], s[l], t[l]};
 #endif
   }
+};
+
+// Four columns of as many rows as a vector has lanes, which lie anywhere in a table.
+struct Band {
+  Vec columns[QUAD];
+
+  INLINE Vec& operator[](int j) { return columns[j]; }
+
+  // The quads from place c of these rows.
+  INLINE void read(double* const* rows, Size c) {
+#if LANES == 8 && defined(__AVX512F__)
+    UNROLLED for (int l = 0; l < QUAD; l++)
+      columns[l] = _mm512_insertf64x4(_mm512_castpd256_pd512(at<Quad>(rows[l] + c)), at<Quad>(rows[l + QUAD] + c), 1);
+    transpose_halves();
+#elif LANES == 4
+    Square square(rows, c);
+    UNROLLED for (int j = 0; j < QUAD; j++) columns[j] = square[j];
+#else
+    UNROLLED for (int j = 0; j < QUAD; j++) UNROLLED for (int l = 0; l < LANES; l++) columns[j][l] = rows[l][c + j];
+#endif
+  }
+
+  // Row by row, since two may be the same. The columns are used up.
+  INLINE void add_to(double* const* rows, Size c) {
+    auto add = [=](int l, Quad row) __attribute__((always_inline)) { store(rows[l] + c, at<Quad>(rows[l] + c) + row); };
+#if LANES == 8 && defined(__AVX512F__)
+    transpose_halves();
+    UNROLLED for (int l = 0; l < QUAD; l++) add(l, _mm512_castpd512_pd256(columns[l]));
+    UNROLLED for (int l = 0; l < QUAD; l++) add(l + QUAD, _mm512_extractf64x4_pd(columns[l], 1));
+#elif LANES == 4
+    Square square({columns[0], columns[1], columns[2], columns[3]});
+    UNROLLED for (int l = 0; l < QUAD; l++) add(l, square[l]);
+#else
+    UNROLLED for (int l = 0; l < LANES; l++) add(l, Quad{columns[0][l], columns[1][l], columns[2][l], columns[3][l]});
+#endif
+  }
+
+#if LANES == 8 && defined(__AVX512F__)
+ private:
+  INLINE void transpose_halves() {
+    auto& [a, b, c, d] = columns;
+    const Vec p = _mm512_unpacklo_pd(a, b), q = _mm512_unpackhi_pd(a, b), s = _mm512_unpacklo_pd(c, d), t = _mm512_unpackhi_pd(c, d);
+    const __m512i low = _mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13), high = _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15);
+    a = _mm512_permutex2var_pd(p, low, s), c = _mm512_permutex2var_pd(p, high, s);
+    b = _mm512_permutex2var_pd(q, low, t), d = _mm512_permutex2var_pd(q, high, t);
+  }
+#endif
 };
 
 }  // namespace

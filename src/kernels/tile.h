@@ -9,6 +9,7 @@ namespace {
 
 constexpr Size ROWS = 384;       // nine columns of them fit the first-level cache
 constexpr Size CHUNK = 32;        // a tile is padded to a multiple of this
+constexpr Size LATER = 64, REACH = ROWS + LATER;  // rows of tables are asked for so far ahead
 constexpr Size PITCH = ROWS + 8;  // columns a power of two apart would share cache sets
 
 alignas(64) const double ZEROS[ROWS] = {};
@@ -24,6 +25,17 @@ struct Keys {
   }
 };
 constexpr Keys KEYS;
+
+// All the lanes of a vector, merged by halves.
+template <int Count = LANES, class T, class Merge>
+INLINE auto folded(T v, Merge merge) {
+  UNROLLED for (int half = Count / 2; half; half /= 2) {
+    T other;
+    UNROLLED for (int l = 0; l < Count; l++) other[l] = v[l ^ half];
+    v = merge(v, other);
+  }
+  return +v[0];
+}
 
 struct Extent {
   double lowest, highest, squares;  // `squares` is NaN where a value is
@@ -47,7 +59,8 @@ class Tile {
   Tile(const Rows& rows, double* origin, const double* scale, Census& census, Size widest = 0)
       : rows(rows), columns(rows.n_products), upcoming(rows.n_inputs), origin(origin), scale(scale), census(census),
         staged(rows.n_inputs * PITCH), formed((2 * rows.n_products + 1) * PITCH), spare(widest + rows.dense + QUAD),
-        extents(rows.n_inputs), runs(rows.n_inputs), staged_codes(rows.n_factors * ROWS), cells(rows.n_layers * CHUNK) {
+        extents(rows.n_inputs), runs(rows.n_inputs), staged_codes(rows.n_factors * ROWS), cells(rows.n_layers * REACH),
+        missed(rows.n_layers), left_squares(rows.n_layers ? rows.dense + QUAD : 0) {
     for (Size i = 0; i < rows.n_inputs; i++) runs[i] = rows.inputs[i].runs;
     std::memset(spare.data, 0, 8 * (widest + rows.dense + QUAD));
     restrict_to(0, rows.size);
@@ -68,7 +81,8 @@ class Tile {
     if (first >= last) return false;
     count = least(ROWS, last - first), padded = round_up(count, CHUNK);
     std::memset(alive, 0xFF, 8 * count), std::memset(alive + count, 0, 8 * (padded - count));
-    n_kept = count;
+    n_kept = count, asked = least(fetched, rows.n_inputs) * (ROWS / CHUNK);
+    pace = turns ? (rows.n_inputs * (ROWS / CHUNK) - asked + turns - 1) / turns : 0, turns = 0;
     for (Size i = 0; i < rows.n_inputs; i++) stage(i);
     for (Size f = 0; f < rows.n_factors; f++) stage_codes(f);
     finish_mask();
@@ -80,27 +94,39 @@ class Tile {
     return true;
   }
 
-  // Where each of the CHUNK rows from `start` has its row of a table. With many cells each is a cache miss,
-  // so those of later rows are asked for now. Rows without a cell share a spare row.
-  INLINE void locate(const Table table, Size start, double** found) const {
-    const std::int32_t* code = table.factor.codes + first + start;
-    const std::uint64_t cells = table.factor.cells;
-    const Size real = least(CHUNK, count - start), width = table.width;
-    auto place = [=](Size r) { return std::uint64_t(code[r]) < cells ? table.values + code[r] * width : spare.data; };
-    if (real < CHUNK || first + start + ROWS + CHUNK > rows.size) {
-      for (Size r = 0; r < CHUNK; r++) found[r] = r < real ? place(r) : spare.data;
-      return;
+  // Memory idles during arithmetic, so loops that take long call this at each turn. It asks for the next tile's
+  // inputs at the pace that would just have fetched them all during the last tile.
+  INLINE void fetch_more() {
+    turns++;
+    for (Size end = least(asked + pace, rows.n_inputs * (ROWS / CHUNK)); asked < end; asked++) {
+      const char* ahead = upcoming[asked / (ROWS / CHUNK)] + asked % (ROWS / CHUNK) * 8 * CHUNK;
+      UNROLLED for (int line = 0; line < CHUNK / 8; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
     }
-    __builtin_prefetch(code + ROWS), __builtin_prefetch(code + ROWS + CHUNK / 2);
-    if (Size(cells) * width <= CACHED) {
-      UNROLLED for (Size r = 0; r < CHUNK; r++) found[r] = place(r);
-      return;
+  }
+
+  // Where each row, and each of the next tile's first few, has its row of a table. Those without one share a spare row.
+  void locate(const Table table, double** found) const {
+    const std::int32_t* code = table.factor.codes + first;
+    const std::uint32_t cells = std::uint32_t(table.factor.cells), width = std::uint32_t(table.width);
+    const Size known = count < ROWS ? count : least(REACH, rows.size - first);
+    double* const none = spare.data;
+    for (Size r = 0; r < known; r++) {
+      const std::uint32_t cell = code[r];
+      found[r] = cell < cells ? table.values + std::uint64_t(cell) * width : none;
     }
-    UNROLLED for (Size r = 0; r < CHUNK; r++) {
-      const double* later = table.values + code[r + CHUNK] * width;
-      found[r] = place(r), __builtin_prefetch(later, 1);
-      if (width > QUAD) __builtin_prefetch(later + width - 1, 1);
-    }
+    for (Size r = known; r < REACH; r++) found[r] = none;
+    for (Size r = REACH; r < least(REACH + ROWS, rows.size - first); r += 16) __builtin_prefetch(code + r, 0, 2);
+  }
+
+  // Whether a table's rows are cache misses: they are too many to stay, and do not come in order.
+  bool scattered(const Table table, double* const* found) const {
+    const auto apart = [=](Size r) { return std::uintptr_t(found[r + 1]) - std::uintptr_t(found[r]) > std::uintptr_t(8 * table.width); };
+    return table.factor.cells * table.width > CACHED && (table.width > 2 * QUAD || apart(0) + apart(100) + apart(200) + apart(300) > 0);
+  }
+
+  // Asks for place c of the rows that are LATER than a vector's, if that is on another cache line.
+  static INLINE void fetch_rows(double* const* found, Size c) {
+    if (c % (2 * QUAD) == 0) UNROLLED for (int l = 0; l < LANES; l++) __builtin_prefetch(found[LATER + l] + c, 1);
   }
 
  private:
@@ -112,8 +138,10 @@ class Tile {
   Buffer<Extent> extents;
   Buffer<const Run*> runs;  // the one that each input has reached
   Buffer<std::int32_t> staged_codes;
-  Buffer<double*> cells;  // a chunk's rows of each layer
-  Size last = 0;
+  Buffer<double*> cells;     // the rows of each layer,
+  Buffer<bool> missed;       // and whether they are `scattered`
+  Buffer<Vec> left_squares;  // of what the layers leave of each column
+  Size last = 0, turns = 0, pace = 0, asked = 0;  // the last two count chunks of an input
 
   double* room(Size c) const { return &formed[2 * c * PITCH]; }  // for a column, and at PITCH for its low part
   const double* low_part(Size i) const { return rows.inputs[i].low < 0 ? ZEROS : input(rows.inputs[i].low); }
@@ -136,21 +164,14 @@ class Tile {
       Vec x = at(from + 8 * r), or_nan = x;
       if (Kind == MASKED) or_nan = Vec(Mask(x) | ~at<Mask>(alive + r)), x = only(at<Mask>(alive + r), x);
       store(to + r, x);
-      if (ahead && !u) __builtin_prefetch(ahead + 8 * r, 0, 2);
+      if (ahead && u * LANES % 8 == 0) __builtin_prefetch(ahead + 8 * r, 0, 2);
       lowest[u] = lower(or_nan, lowest[u]), highest[u] = higher(or_nan, highest[u]), squares[u] = fused(x, x, squares[u]);
       // The shift brings the sign into the low bits, where changes cannot cancel in pairs.
       if (Kind == WATCHED) hash += (Words(x) ^ Words(x) >> 16) * at<Words>(KEYS.word + 2 * r);
     }
-    Vec low = lower(lowest[0], lowest[1]), high = higher(highest[0], highest[1]);
-    Extent extent{low[0], high[0], total(squares[0] + squares[1])};
-    for (int l = 1; l < LANES; l++) {
-      if (low[l] < extent.lowest) extent.lowest = low[l];
-      if (high[l] > extent.highest) extent.highest = high[l];
-    }
-    std::uint32_t sum = 0;
-    for (int l = 0; l < 2 * LANES; l++) sum += hash[l];
-    if (Kind == WATCHED) mix_in(sum);
-    return extent;
+    if (Kind == WATCHED) mix_in(folded<2 * LANES>(hash, [](Words a, Words b) { return a + b; }));
+    return {folded(lower(lowest[0], lowest[1]), [](Vec a, Vec b) { return lower(a, b); }),
+            folded(higher(highest[0], highest[1]), [](Vec a, Vec b) { return higher(a, b); }), total(squares[0] + squares[1])};
   }
 
   void stage(Size i) {
@@ -167,7 +188,7 @@ class Tile {
       for (Size r = count; r < padded; r++) to[r] = to[0];
       from = reinterpret_cast<const char*>(to);
     }
-    const char* ahead = i < fetched ? nullptr : upcoming[i];
+    const char* ahead = i < fetched || pace ? nullptr : upcoming[i];
     extents[i] = i < rows.watched_inputs ? sweep<WATCHED>(from, to, ahead) : sweep<PLAIN>(from, to, ahead);
     if (i < rows.watched_inputs && extents[i].squares != extents[i].squares)
       drop_unless(i, [=](Size r) { return Mask(at(to + r) == at(to + r)); });
@@ -239,29 +260,39 @@ class Tile {
   // The layers come off one after another, so that a later one can mend the rounding of an earlier.
   void take_out_effects() {
     const Size n_layers = rows.n_layers, dense = rows.dense;
-    for (Size start = 0; start < padded; start += CHUNK) {
-      for (Size layer = 0; layer < n_layers; layer++) locate(rows.layers[layer], start, &cells[layer * CHUNK]);
+    const Table* const layers = rows.layers;
+    double** const found = cells.data;
+    for (Size layer = 0; layer < n_layers; layer++)
+      locate(layers[layer], found + layer * REACH), missed[layer] = scattered(layers[layer], found + layer * REACH);
+    for (Size c = 1; c < dense + QUAD; c++) left_squares[c] = Vec{};
+    for (Size start = 0; start < padded; start += CHUNK)
       for (Size c = 1; c < dense; c += QUAD) {
         const double *hi[QUAD], *lo[QUAD];
         double* to[QUAD];
+        Vec squares[QUAD];
         UNROLLED for (int j = 0; j < QUAD; j++) {
           const bool real = c + j < dense;
           hi[j] = real ? columns[c + j].hi : ZEROS, lo[j] = real ? columns[c + j].lo : ZEROS;
-          to[j] = room(real ? c + j : rows.n_products);
+          to[j] = room(real ? c + j : rows.n_products), squares[j] = left_squares[c + j];
         }
-        for (Size r = start; r < start + CHUNK; r += QUAD) {
-          Square x(hi, r);
+        fetch_more();
+        for (Size r = start; r < start + CHUNK; r += LANES) {
+          Band x, effect;
+          UNROLLED for (int j = 0; j < QUAD; j++) x[j] = at(hi[j] + r);
           for (Size layer = 0; layer < n_layers; layer++) {
-            double* const* cell = &cells[layer * CHUNK + r - start];
-            if (const Size by = rows.layers[layer].by; by < 0) UNROLLED for (int l = 0; l < QUAD; l++) x[l] -= at<Quad>(cell[l] + c - 1);
-            else UNROLLED for (int l = 0; l < QUAD; l++) x[l] -= at<Quad>(cell[l] + c - 1) * input(by)[r + l];
+            if (missed[layer]) fetch_rows(found + layer * REACH + r, c - 1);
+            effect.read(found + layer * REACH + r, c - 1);
+            if (const Size by = layers[layer].by; by >= 0) UNROLLED for (int j = 0; j < QUAD; j++) effect[j] *= at(input(by) + r);
+            UNROLLED for (int j = 0; j < QUAD; j++) x[j] -= effect[j];
           }
-          x.transpose();
-          UNROLLED for (int j = 0; j < QUAD; j++) store(to[j] + r, x[j] + at<Quad>(lo[j] + r));
+          UNROLLED for (int j = 0; j < QUAD; j++) {
+            const Vec left = only(at<Mask>(alive + r), x[j] + at(lo[j] + r));
+            store(to[j] + r, left), squares[j] = fused(left, left, squares[j]);
+          }
         }
+        UNROLLED for (int j = 0; j < QUAD; j++) left_squares[c + j] = squares[j];
       }
-    }
-    for (Size c = 1; c < dense; c++) columns[c] = {room(c), ZEROS, root(sweep<MASKED>(room(c), room(c)).squares)};
+    for (Size c = 1; c < dense; c++) columns[c] = {room(c), ZEROS, root(total(left_squares[c]))};
   }
 
   // A column far from zero (timestamps, years) takes its first value as origin.
