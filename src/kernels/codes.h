@@ -19,6 +19,11 @@ inline void mark_used(Factor factor, Size rows, const bool* keep, bool* used) {
   }
 }
 
+inline void count_codes(Factor factor, Size rows, Size* counts) {
+  for (Size r = 0; r < rows; r++)
+    if (std::uint64_t code = factor.codes[r]; code < std::uint64_t(factor.cells)) counts[code]++;
+}
+
 // `table` has a new code for each old one.
 inline void recode(const std::int32_t* codes, Size rows, Factor table, std::int32_t* out) {
   for (Size r = 0; r < rows; r++) out[r] = std::uint64_t(codes[r]) < std::uint64_t(table.cells) ? table.codes[codes[r]] : -1;

@@ -70,8 +70,7 @@ class ScoreSums {
   ScoreSums(Tile& tile, const Sinks& sinks) : tile(tile), sinks(sinks), cells(sinks.n_scores * REACH), missed(sinks.n_scores) {}
 
   void start_tile() {
-    for (Size s = 0; s < sinks.n_scores; s++)
-      tile.locate(sinks.scores[s], &cells[s * REACH]), missed[s] = tile.scattered(sinks.scores[s], &cells[s * REACH]);
+    for (Size s = 0; s < sinks.n_scores; s++) missed[s] = tile.locate(sinks.scores[s], &cells[s * REACH]);
   }
 
   // For the CHUNK rows from `start`, at which `first` and each of `others` point.

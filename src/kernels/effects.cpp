@@ -55,6 +55,11 @@ struct HeldCells {
     require(0 <= first && last <= cells.groups);
     return cells;
   }
+
+  Cells single() const {
+    require(cells.n_others == 1);
+    return cells;
+  }
 };
 
 double* quad_rows(const Rowwise& rows, Size count, Size width) {
@@ -67,6 +72,18 @@ auto owned(std::vector<T>& values) {
   auto* kept = new std::vector<T>(std::move(values));
   nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
   return nb::ndarray<nb::numpy, T, nb::ndim<1>>(kept->data(), {kept->size()}, owner);
+}
+
+template <class Make>
+nb::tuple arrays_of(Make make) {
+  Links links;
+  {
+    nb::gil_scoped_release unlocked;
+    links = make();
+  }
+  nb::list codes;
+  for (auto& own : links.codes) codes.append(owned(own));
+  return nb::make_tuple(owned(links.starts), owned(links.weights), codes);
 }
 
 // `starts` has to count the rows of each code.
@@ -84,10 +101,11 @@ void bind_cells(nb::module_& module) {
       .def(nb::init<Array<const Size>, Floats, decltype(HeldCells::slopes), decltype(HeldCells::given)>())
       .def("sweep", [](const HeldCells& held, Size first, Size last, In x, Out out, const std::vector<Rowwise>& own) {
         const Cells cells = held.within(first, last);
+        const Size width = x.shape(0);
         std::vector<double*> tables;
-        for (auto& table : own) require(table.stride(0) == own[0].stride(0)), tables.push_back(quad_rows(table, cells.groups, QUAD));
-        require(own.empty() ? out.size() > 0 : Size(own.size()) == 1 + cells.n_slopes);
-        active->sweep_effects(cells, first, last, sized(x, QUAD * cells.levels), unless_empty(out, QUAD * cells.levels),
+        for (auto& table : own) require(table.stride(0) == own[0].stride(0)), tables.push_back(quad_rows(table, cells.groups, width));
+        require(width % QUAD == 0 && (own.empty() ? out.size() > 0 : Size(own.size()) == 1 + cells.n_slopes));
+        active->sweep_effects(cells, first, last, width, sized(x, width * cells.levels), unless_empty(out, width * cells.levels),
                               own.empty() ? Owned{} : Owned{tables.data(), own[0].stride(0)});
       }, Unlocked())
       .def("add_columns", [](const HeldCells& held, Size first, Size last, Size split, Out out) {
@@ -99,16 +117,11 @@ void bind_cells(nb::module_& module) {
         const Cells cells = held.within(first, last);
         (cells.sloped ? quadratic_forms<true> : quadratic_forms<false>)(cells, first, last, sized(middle, cells.levels * cells.levels), sized(out, cells.starts[cells.groups]));
       }, Unlocked())
-      .def("links", [](const HeldCells& held) {
-        Links links;
-        {
-          nb::gil_scoped_release unlocked;
-          links = merged(held.cells);
-          if (held.cells.n_others == 1) links = paired(std::move(links), held.cells.levels);
-        }
-        nb::list codes;
-        for (auto& own : links.codes) codes.append(owned(own));
-        return nb::make_tuple(owned(links.starts), owned(links.weights), codes);
+      .def("merged", [](const HeldCells& held) { return arrays_of([&] { return merged(held.cells); }); })
+      .def("pairs_are_fewer", [](const HeldCells& held) { return pairs_are_fewer(held.single()); }, Unlocked())
+      .def("paired", [](const HeldCells& held, Size first, Size last) {
+        require(0 <= first && last <= held.cells.levels);
+        return arrays_of([&] { return paired(held.single(), first, last); });
       });
   nb::class_<Elimination>(module, "Elimination")
       .def("__init__", [](Elimination* self, const HeldCells& held, Size effect) {

@@ -23,6 +23,9 @@ void bind_codes(nb::module_& module) {
   module.def("mark_used", [](const Codes& codes, const Array<const bool>& keep, const Array<bool>& used) {
     mark_used({codes.data(), Size(used.size())}, codes.size(), unless_empty(keep, codes.size()), used.data());
   }, Unlocked());
+  module.def("count_codes", [](const Codes& codes, const Array<Size>& counts) {
+    count_codes({codes.data(), Size(counts.size())}, codes.size(), counts.data());
+  }, Unlocked());
   module.def("recode", [](const Codes& codes, const Codes& table, const Array<std::int32_t>& out) {
     recode(codes.data(), codes.size(), {table.data(), Size(table.size())}, sized(out, codes.size()));
   }, Unlocked());

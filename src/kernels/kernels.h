@@ -120,7 +120,7 @@ struct Cells {
   bool sloped;  // the largest effect or another
 };
 
-// A quad for each group, `pitch` apart: one table for the largest effect, and one for each of its slopes.
+// Some quads for each group, `pitch` apart: one table for the largest effect, and one for each of its slopes.
 struct Owned {
   double* const* tables;
   Size pitch;
@@ -192,7 +192,7 @@ struct Kernels {
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
-  void (*sweep_effects)(Cells, Size first, Size last, const double* x, double* out, Owned);
+  void (*sweep_effects)(Cells, Size first, Size last, Size width, const double* x, double* out, Owned);
   void (*summarise_runs)(const Rows&, const Size* starts, Matrix grams, double* tallies, Census&);
   void (*solve_summaries)(const Summaries&, const Entries&, const Regressions&, Matrix out);
   void (*combine_runs)(const Rows&, const Size* starts, Matrix forms, bool exact, double* values, Census&);

@@ -1,6 +1,7 @@
 // Fewer cells with the same Schur complement, for effects without slopes.
 #pragma once
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -50,60 +51,95 @@ inline Links merged(Cells cells) {
 }
 
 // With one other effect, a group joins each two of its levels by the product of their weights over its own. Where
-// many short groups join the same levels, those sums are far fewer than the cells. Each becomes a group of two.
-inline Links paired(Links links, Size levels) {
-  constexpr Size SHORT = 64, SAMPLE = 64;
-  const std::vector<std::int32_t>& codes = links.codes[0];
-  auto is_short = [&](Size g) { return links.starts[g + 1] - links.starts[g] <= SHORT; };
-  struct Member {
-    std::int32_t group, place;
-  };
-  std::vector<Size> ends(levels + 2);  // of each level's members
-  for (std::int32_t code : codes) ends[code + 2]++;
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<Member> members(links.size());
-  std::vector<double> totals(links.groups()), sums(levels);
-  for (Size g = 0; g < links.groups(); g++)
-    for (Size c = links.starts[g]; c < links.starts[g + 1]; c++)
-      members[ends[codes[c] + 1]++] = {std::int32_t(g), std::int32_t(c - links.starts[g])}, totals[g] += links.weights[c];
+// many short groups join the same levels, those sums are far fewer than the cells.
+class Neighbours {
+ public:
+  static constexpr Size SHORT = 64;  // cells in a group
 
-  std::vector<std::int32_t> seen(levels);
-  auto each_neighbour = [&, codes = codes.data(), weights = links.weights.data(), sum = sums.data(), met = seen.data()](Size v, auto take) {
-    Size count = 0;
+  // Of the levels that are `wanted`.
+  template <class Wanted>
+  Neighbours(Cells cells, Wanted wanted) : cells(cells), codes(cells.others[0].codes), ends(cells.levels + 2), sums(cells.levels), met(cells.levels) {
+    auto each_member = [&](auto take) {
+      for (Size g = 0; g < cells.groups; g++)
+        if (const Size begin = cells.starts[g], count = cells.starts[g + 1] - begin; count <= SHORT)
+          for (Size c = begin; c < begin + count; c++)
+            if (wanted(codes[c])) take(codes[c], Member{std::uint64_t(begin), std::uint64_t(count), std::uint64_t(c - begin)});
+    };
+    each_member([&](std::int32_t v, Member) { ends[v + 2]++; });
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    members.reset(new Member[ends.back()]);
+    each_member([&](std::int32_t v, Member member) { members[ends[v + 1]++] = member; });
+  }
+
+  Size memberships(Size v) const { return ends[v + 1] - ends[v]; }
+
+  // Calls `take` with each level that is joined to v, and their weight.
+  template <class Take>
+  void each(Size v, Take take) {
+    const double* const weights = cells.weights;
+    double* const sum = sums.data();
+    Size found = 0;
     for (Size m = ends[v]; m < ends[v + 1]; m++) {
-      if (m + 8 < ends[v + 1]) __builtin_prefetch(&links.starts[members[m + 8].group]);
-      const Size g = members[m].group, begin = links.starts[g];
-      if (!is_short(g)) continue;
-      const double share = links.weights[begin + members[m].place] / totals[g];
-      for (Size c = begin, end = links.starts[g + 1]; c < end; c++) {
-        const std::int32_t u = codes[c];
-        if (sum[u] == 0 && count < levels) met[count++] = u;
-        sum[u] += share * weights[c];
+      const Member member = members[m], later = members[std::min(m + 8, ends.back() - 1)];
+      __builtin_prefetch(codes + later.begin), __builtin_prefetch(codes + later.begin + later.count - 1);
+      if (weights) __builtin_prefetch(weights + later.begin), __builtin_prefetch(weights + later.begin + later.count - 1);
+      const Size begin = member.begin, end = begin + member.count;
+      auto weight = [=](Size c) { return weights ? weights[c] : 1; };
+      double total = 0;
+      for (Size c = begin; c < end; c++) total += codes[c] < 0 ? 0 : weight(c);
+      const double share = weight(begin + member.place) / total;
+      for (Size c = begin; c < end; c++) {
+        if (codes[c] <= v) continue;  // each pair belongs to its lower level
+        if (sum[codes[c]] == 0 && found < cells.levels) met[found++] = codes[c];
+        sum[codes[c]] += share * weight(c);
       }
     }
-    while (count--)
-      if (double found = std::exchange(sum[met[count]], 0); found > 0) take(met[count], found);
-  };
-  Size before = 0, after = 0;
-  for (Size s = 0; s < SAMPLE; s++) {  // levels are drawn as often as they have members
-    const Size v = links.size() ? codes[links.size() * s / SAMPLE] : 0;
-    if (ends[v + 1] - ends[v] > links.size() / SAMPLE) continue;
-    Size neighbours = 0;
-    each_neighbour(v, [&](Size, double) { neighbours++; });
-    before += SAMPLE, after += SAMPLE * neighbours / std::max(ends[v + 1] - ends[v], Size(1));
+    while (found--)
+      if (double weight = std::exchange(sum[met[found]], 0); weight > 0) take(met[found], weight);
   }
-  if (2 * after > before) return links;
 
+ private:
+  struct Member {
+    std::uint64_t begin : 48, count : 8, place : 8;  // a group's cells, and which of them has the level
+  };
+  const Cells cells;
+  const std::int32_t* const codes;
+  std::vector<Size> ends;  // of each level's members
+  std::unique_ptr<Member[]> members;
+  std::vector<double> sums;
+  std::vector<std::int32_t> met;
+};
+
+// Judged by some levels, which are drawn as often as they have cells.
+inline bool pairs_are_fewer(Cells cells) {
+  constexpr Size SAMPLE = 64;
+  const Size size = cells.starts[cells.groups];
+  std::vector<std::int32_t> sample;
+  std::vector<char> drawn(cells.levels + 1);
+  for (Size s = 0; s < SAMPLE && size; s++)
+    if (const std::int32_t v = cells.others[0].codes[(size * s / SAMPLE + s) % size]; v >= 0) sample.push_back(v), drawn[v + 1] = 1;
+  Neighbours neighbours(cells, [flags = drawn.data() + 1](std::int32_t v) { return flags[std::max(v, -1)]; });
+  double judged = 0, pairs = 0;  // for each cell
+  for (std::int32_t v : sample) {
+    const Size count = neighbours.memberships(v);
+    if (!count || count > size / SAMPLE) continue;
+    neighbours.each(v, [&](Size, double) { pairs += 1.0 / count; }), judged++;
+  }
+  return 4 * pairs <= judged;
+}
+
+// Each pair of the levels [first, last) with a higher one becomes a group of two. Long groups stay as they are, and go with level 0.
+inline Links paired(Cells cells, Size first, Size last) {
+  Neighbours neighbours(cells, [=](std::int32_t v) { return first <= v && v < last; });
   Links pairs;
   pairs.codes.resize(1);
   auto add = [&](Size level, double weight) { pairs.codes[0].push_back(std::int32_t(level)), pairs.weights.push_back(weight); };
-  for (Size v = 0; v < levels; v++)
-    each_neighbour(v, [&](Size u, double sum) {
-      if (u > v) add(v, 2 * sum), add(u, 2 * sum), pairs.starts.push_back(pairs.size());
-    });
-  for (Size g = 0; g < links.groups(); g++) {
-    if (is_short(g)) continue;
-    for (Size c = links.starts[g]; c < links.starts[g + 1]; c++) add(codes[c], links.weights[c]);
+  for (Size v = first; v < last; v++)
+    neighbours.each(v, [&](Size u, double sum) { add(v, 2 * sum), add(u, 2 * sum), pairs.starts.push_back(pairs.size()); });
+  for (Size g = 0; g < cells.groups && first == 0 && last > 0; g++) {
+    if (cells.starts[g + 1] - cells.starts[g] <= Neighbours::SHORT) continue;
+    for (Size c = cells.starts[g]; c < cells.starts[g + 1]; c++)
+      if (cells.others[0].codes[c] >= 0) add(cells.others[0].codes[c], cells.weights ? cells.weights[c] : 1);
     pairs.starts.push_back(pairs.size());
   }
   return pairs;

@@ -14,6 +14,14 @@ constexpr Size PITCH = ROWS + 8;  // columns a power of two apart would share ca
 
 alignas(64) const double ZEROS[ROWS] = {};
 
+struct Ones {
+  alignas(64) double values[ROWS] = {};
+  constexpr Ones() {
+    for (double& value : values) value = 1;
+  }
+};
+constexpr Ones ONES;
+
 typedef std::uint32_t Words __attribute__((vector_size(8 * LANES)));
 
 // Odd multipliers, one per word of a tile, that make the fingerprint depend on position.
@@ -80,7 +88,7 @@ class Tile {
     first += count;
     if (first >= last) return false;
     count = least(ROWS, last - first), padded = round_up(count, CHUNK);
-    std::memset(alive, 0xFF, 8 * count), std::memset(alive + count, 0, 8 * (padded - count));
+    if (n_kept < ROWS || count < ROWS) std::memset(alive, 0xFF, 8 * count), std::memset(alive + count, 0, 8 * (padded - count));
     n_kept = count, asked = least(fetched, rows.n_inputs) * (ROWS / CHUNK);
     pace = turns ? (rows.n_inputs * (ROWS / CHUNK) - asked + turns - 1) / turns : 0, turns = 0;
     for (Size i = 0; i < rows.n_inputs; i++) stage(i);
@@ -105,23 +113,26 @@ class Tile {
   }
 
   // Where each row, and each of the next tile's first few, has its row of a table. Those without one share a spare row.
-  void locate(const Table table, double** found) const {
+  // Rows that come in order are fetched from here. Returns whether the caller has to `fetch_rows`.
+  bool locate(const Table table, double** found) const {
     const std::int32_t* code = table.factor.codes + first;
     const std::uint32_t cells = std::uint32_t(table.factor.cells), width = std::uint32_t(table.width);
     const Size known = count < ROWS ? count : least(REACH, rows.size - first);
     double* const none = spare.data;
+    std::uint32_t lowest = cells;
+    std::int32_t highest = 0;
     for (Size r = 0; r < known; r++) {
       const std::uint32_t cell = code[r];
       found[r] = cell < cells ? table.values + std::uint64_t(cell) * width : none;
+      lowest = cell < lowest ? cell : lowest, highest = code[r] > highest ? code[r] : highest;
     }
     for (Size r = known; r < REACH; r++) found[r] = none;
     for (Size r = REACH; r < least(REACH + ROWS, rows.size - first); r += 16) __builtin_prefetch(code + r, 0, 2);
-  }
-
-  // Whether a table's rows are cache misses: they are too many to stay, and do not come in order.
-  bool scattered(const Table table, double* const* found) const {
-    const auto apart = [=](Size r) { return std::uintptr_t(found[r + 1]) - std::uintptr_t(found[r]) > std::uintptr_t(8 * table.width); };
-    return table.factor.cells * table.width > CACHED && (table.width > 2 * QUAD || apart(0) + apart(100) + apart(200) + apart(300) > 0);
+    if (Size(cells) * width <= CACHED) return false;
+    const Size last = Size(highest) * width, stretch = last - Size(lowest) * width;
+    if (stretch > ROWS) return true;
+    for (Size j = last; j < least(last + stretch + 8, Size(cells) * width); j += 8) __builtin_prefetch(table.values + j, 1);
+    return false;
   }
 
   // Asks for place c of the rows that are LATER than a vector's, if that is on another cache line.
@@ -139,7 +150,7 @@ class Tile {
   Buffer<const Run*> runs;  // the one that each input has reached
   Buffer<std::int32_t> staged_codes;
   Buffer<double*> cells;     // the rows of each layer,
-  Buffer<bool> missed;       // and whether they are `scattered`
+  Buffer<bool> missed;       // and whether they have to be fetched
   Buffer<Vec> left_squares;  // of what the layers leave of each column
   Size last = 0, turns = 0, pace = 0, asked = 0;  // the last two count chunks of an input
 
@@ -242,8 +253,8 @@ class Tile {
     const Size *operand = rows.operands + product.first, degree = product.last - product.first, end = padded;
     double *hi = room(c), *lo = hi + PITCH;
     if (degree == 0) {
-      for (Size r = 0; r < end; r += LANES) store(hi + r, only(at<Mask>(alive + r), spread(1)));
-      columns[c] = {hi, ZEROS, root(double(count))};
+      for (Size r = 0; r < end && n_kept < padded; r += LANES) store(hi + r, only(at<Mask>(alive + r), spread(1)));
+      columns[c] = {n_kept < padded ? hi : ONES.values, ZEROS, root(double(count))};
       return;
     }
     Column x{input(operand[0]), low_part(operand[0]), root(extents[operand[0]].squares)};
@@ -262,8 +273,7 @@ class Tile {
     const Size n_layers = rows.n_layers, dense = rows.dense;
     const Table* const layers = rows.layers;
     double** const found = cells.data;
-    for (Size layer = 0; layer < n_layers; layer++)
-      locate(layers[layer], found + layer * REACH), missed[layer] = scattered(layers[layer], found + layer * REACH);
+    for (Size layer = 0; layer < n_layers; layer++) missed[layer] = locate(layers[layer], found + layer * REACH);
     for (Size c = 1; c < dense + QUAD; c++) left_squares[c] = Vec{};
     for (Size start = 0; start < padded; start += CHUNK)
       for (Size c = 1; c < dense; c += QUAD) {

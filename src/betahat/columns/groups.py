@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from betahat.columns.levels import in_order
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.codes import cross, factorise, occurring, recode, renumbered, sum_by
+from betahat.core.threads import ordered_map
 from betahat.sources import Field, Labels
 from betahat.sources.label_codes import by_identity, merged, representatives, spell, through
 
@@ -116,12 +117,11 @@ def number_alike(codes: Codes, blocks: Sequence[tuple[int, Keys]]) -> Keys:
     if not others:
         return common
     listed = join_keys([common, *others.values()])
-    (numbers, count), level = group_codes(listed), len(common[0])
+    numbers, count = group_codes(listed)
     starts = np.cumsum([0, *(size for size, _ in blocks)])
-    for j, keys in others.items():
-        own = codes[starts[j] : starts[j + 1]]
-        own[:] = recode(own, numbers[level : level + len(keys[0])])
-        level += len(keys[0])
+    tables = np.split(numbers, np.cumsum([len(keys[0]) for keys in (common, *others.values())]))[1:]
+    parts = [codes[starts[j] : starts[j + 1]] for j in others]
+    list(ordered_map(lambda j: recode(parts[j], tables[j], parts[j]), range(len(parts))))
     first = representatives(numbers, count)
     return tuple(levels[first] for levels in listed)
 

@@ -26,9 +26,9 @@ def cross(first: Codes, second: Codes, cells: int) -> tuple[Codes, Indices, Indi
     return codes, pairs // cells, pairs % cells
 
 
-def recode(codes: Codes, table: Codes) -> Codes:
+def recode(codes: Codes, table: Codes, out: Codes | None = None) -> Codes:
     """`table[codes]`, in which a negative code stays -1."""
-    out = np.empty(len(codes), np.int32)
+    out = np.empty(len(codes), np.int32) if out is None else out
     _kernels.recode(codes, table, out)
     return out
 
@@ -40,9 +40,9 @@ def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
     return used
 
 
-def renumbered(codes: Codes, used: Flags) -> Codes:
+def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
     """The codes that are `used`, numbered without gaps. The others become -1."""
-    return codes if used.all() else recode(codes, np.where(used, np.cumsum(used) - 1, -1).astype(np.int32))
+    return codes if used.all() else recode(codes, np.where(used, np.cumsum(used) - 1, -1).astype(np.int32), out)
 
 
 def whole_quads(width: int) -> int:
@@ -71,8 +71,10 @@ def sum_by(codes: Codes, count: int, values: Floats) -> Floats:
 
 def total_by(codes: Codes, count: int, weights: Floats | None = None) -> Floats:
     """How many rows have each code, or what they weigh."""
-    values = np.broadcast_to(1.0, len(codes)) if weights is None else weights
-    return sum_by(codes, count, values[:, None])[:, 0]
+    if weights is not None:
+        return sum_by(codes, count, weights[:, None])[:, 0]
+    _kernels.count_codes(codes, counts := np.zeros(count, np.int64))
+    return counts.astype(float)
 
 
 def in_runs(codes: Codes, count: int) -> tuple[Indices | None, Indices]:

@@ -19,14 +19,13 @@ from betahat.columns.groups import (
     GroupSums,
     Keys,
     group_codes,
-    in_use,
     joined_codes,
     number_alike,
     same_groups,
 )
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Flags, Floats, Indices
-from betahat.core.codes import sum_by
+from betahat.core.codes import occurring, renumbered, sum_by, total_by
 from betahat.core.threads import ordered_map
 from betahat.formula.tree import Column, Expression
 from betahat.frame.chunk import Chunk
@@ -40,8 +39,8 @@ _Total = TypeVar("_Total", Counter[str], Floats)
 
 class HeldRows(NamedTuple):
     groups: list[Groups]  # with -1 where the row is dropped
+    sizes: list[Floats]  # the observations in each of their levels
     weights: Floats | None
-    counts: Floats | None
     numbers: dict[Expression, Floats]
     dropped: Counter[str]
 
@@ -56,12 +55,13 @@ class _Gathered:
     gone: list[Indices]
     dropped: Counter[str]
 
-    def merge(self, other: _Gathered) -> _Gathered:
+    def merge(self, other: _Gathered, rows: int | None) -> _Gathered:
+        """`rows` are those of the whole data, if that is known."""
         start = sum(self.sizes)
         end = start + sum(other.sizes)
         for j, added in enumerate(other.columns):
             if end > len(old := self.columns[j]) or len(self.sizes) == 1:
-                self.columns[j] = np.empty(end * (4 if len(self.sizes) == 1 else 2), old.dtype)
+                self.columns[j] = np.empty(rows if rows and rows >= end else 4 * end, old.dtype)
                 self.columns[j][:start] = old[:start]
             self.columns[j][start:end] = added
         for own, (keys,) in zip(self.keys, other.keys, strict=True):
@@ -85,29 +85,38 @@ def hold(
         return distinct_rows(frame, groupings)
     if not frame.source.files:  # a chunk that is longer than the list of levels need not number its own
         frame = replace(frame, block_rows=4 * frame.block_rows)
-    found, guard = frame.first(partial(_hold, groupings, numbers), _Gathered.merge)
+    found, guard = frame.first(partial(_hold, groupings, numbers), partial(_Gathered.merge, rows=frame.source.size))
     # A lone chunk's arrays may be the source's own.
     columns = [own[: sum(found.sizes)] if len(found.sizes) > 1 else own.copy() for own in found.columns]
     found.columns.clear()
 
-    def renumbered(place: int) -> Groups:
-        keys = number_alike(columns[place], list(zip(found.sizes, found.keys[place], strict=True)))
-        codes, keys = in_use(columns[place], keys)
-        columns[place] = codes
-        codes[np.concatenate(found.gone)] = -1
-        return Groups(codes, keys)
-
-    groups, rest = list(ordered_map(renumbered, range(len(groupings)))), iter(columns[len(groupings) :])
+    rest, gone = iter(columns[len(groupings) :]), np.concatenate(found.gone)
     weights = None if bound.weights is None and bound.counts is None else next(rest)
     counts = None if bound.counts is None else next(rest)
-    return HeldRows(groups, weights, counts, dict(zip(numbers, rest, strict=True)), found.dropped), guard
+
+    def numbered(place: int) -> tuple[Groups, Floats]:
+        """Without the levels that no row has, kept or not."""
+        codes = columns[place]
+        keys = number_alike(codes, list(zip(found.sizes, found.keys[place], strict=True)))
+        used = occurring(codes[gone], len(keys[0]))
+        codes[gone] = -1
+        used |= (sizes := total_by(codes, len(used), counts)) > 0
+        last = slice(np.count_nonzero(used))
+        chosen = last if used[last].all() else used  # where only the last ones go, the codes stand
+        codes = codes if chosen is last else renumbered(codes, used, codes)
+        return Groups(codes, tuple(levels[chosen] for levels in keys)), sizes[chosen]
+
+    groups, sizes = map(list, zip(*ordered_map(numbered, range(len(groupings))), strict=True))
+    return HeldRows(groups, sizes, weights, dict(zip(numbers, rest, strict=True)), found.dropped), guard
 
 
 def distinct_rows(frame: ModelFrame, groupings: Sequence[Grouping]) -> tuple[HeldRows, ModelFrame]:
     """One for each combination of levels, with its total weight and count."""
     (links, dropped), guard = frame.first(partial(_links, groupings), _merge_links)
     keys, sums = links.whole()
-    return HeldRows(_split(keys, groupings), sums[:, 0].copy(), sums[:, 1].copy(), {}, dropped), guard
+    groups = _split(keys, groupings)
+    sizes = [total_by(own.codes, own.size, sums[:, 1]) for own in groups]
+    return HeldRows(groups, sizes, sums[:, 0].copy(), {}, dropped), guard
 
 
 def cell_sums(

@@ -193,7 +193,7 @@ def _groupings(bound: BoundFormula) -> list[Grouping]:
 def _without_singletons(held: HeldRows, effects: int) -> list[Floats]:
     """Drops them from `held`, and returns how many observations each level has left."""
     codes = [own.codes for own in held.groups[:effects]]
-    counts = level_totals(codes, [own.size for own in held.groups], held.counts)
+    counts = held.sizes[:effects]
     if singletons := drop_singletons(codes, counts):
         held.dropped["singleton"] = singletons
     if not counts[0].any():
@@ -206,7 +206,7 @@ def _set_aside(held: HeldRows, counts: list[Floats]) -> dict[int, Keys]:
     emptied = {}
     for e, (codes, keys) in enumerate(held.groups[: len(counts)]):
         if (filled := counts[e] > 0).mean() < _MOSTLY:
-            held.groups[e] = Groups(renumbered(codes, filled), tuple(own[filled] for own in keys))
+            held.groups[e] = Groups(renumbered(codes, filled, codes), tuple(own[filled] for own in keys))
             counts[e], emptied[e] = counts[e][filled], tuple(own[~filled] for own in keys)
     return emptied
 

@@ -113,25 +113,25 @@ class Cells:
     def sweep(self, x: Floats, sums: Sequence[Floats] = ()) -> Floats:
         """x S, plus the other effects' share of the largest effect's fit to columns with these `sums`."""
 
-        def part(task: tuple[int, tuple[int, int]]) -> Floats:
-            lanes, out = slice(task[0], task[0] + QUAD), np.empty((QUAD, self.levels))
-            self.kernel.sweep(*task[1], x[lanes], out, [table[:, lanes] for table in sums])
+        def part(task: tuple[slice, tuple[int, int]]) -> Floats:
+            lanes, span = task
+            self.kernel.sweep(*span, x[lanes], out := np.empty_like(x[lanes]), [own[:, lanes] for own in sums])
             return out
 
-        quads = [start for start in range(0, len(x), QUAD) if sums or x[start : start + QUAD].any()]
-        total, tasks = np.zeros_like(x), list(product(quads, self._sweep_spans))
-        for (start, _), out in zip(tasks, ordered_map(part, tasks), strict=True):
-            total[start : start + QUAD] += out
+        moving = [lanes for lanes in _lanes(len(x)) if sums or x[lanes].any()]
+        total, tasks = np.zeros_like(x), list(product(moving, self._sweep_spans))
+        for (lanes, _), out in zip(tasks, ordered_map(part, tasks), strict=True):
+            total[lanes] += out
         return total
 
     def complete(self, x: Floats, sums: Sequence[Floats]) -> None:
         """Turns the largest effect's sums into its values, where the others have the values x."""
 
-        def part(task: tuple[int, tuple[int, int]]) -> None:
-            lanes = slice(task[0], task[0] + QUAD)
-            self.kernel.sweep(*task[1], x[lanes], _NO_ROWS, [table[:, lanes] for table in sums])
+        def part(task: tuple[slice, tuple[int, int]]) -> None:
+            lanes, span = task
+            self.kernel.sweep(*span, x[lanes], _NO_ROWS, [own[:, lanes] for own in sums])
 
-        list(ordered_map(part, product(range(0, len(x), QUAD), self._sweep_spans)))
+        list(ordered_map(part, product(_lanes(len(x)), self._sweep_spans)))
 
     def columns(self, split: int = 0) -> Floats:
         """Those of S for the other effects from `split` on."""
@@ -155,12 +155,22 @@ class Cells:
         some = replace(self, others=self.others[:count])
         if some.sloped:
             return some
-        starts, weights, codes = some.kernel.links()
+        if some.mostly_staying(count):
+            some = some._linked([some.kernel.merged()])
+        if count > 1 or not some.kernel.pairs_are_fewer():
+            return some
+        parts = 1 + (some.starts[-1] > _PART_CELLS)
+        spans = pairwise(some.levels * j // parts for j in range(parts + 1))
+        return some._linked(list(ordered_map(lambda span: some.kernel.paired(*span), spans)))
+
+    def _linked(self, parts: Sequence[tuple[Indices, Floats, list[Codes]]]) -> Cells:
+        """Of the same effects, from runs of groups with their starts, weights and codes."""
+        starts, weights, codes = zip(*parts, strict=True)
         return Cells(
-            starts,
-            weights,
+            np.cumsum(np.concatenate([[0], *map(np.diff, starts)])),
+            np.concatenate(weights),
             (),
-            [Other(own, NONE, old.levels) for own, old in zip(codes, some.others, strict=True)],
+            [Other(np.concatenate(own), NONE, old.levels) for *own, old in zip(*codes, self.others, strict=True)],
         )
 
     def mostly_staying(self, count: int) -> bool:
@@ -181,3 +191,8 @@ class Cells:
         """What each level weighs in these cells."""
         weights = self.weights if len(self.weights) else None
         return np.concatenate([total_by(other.codes, other.levels, weights) for other in self.others])
+
+
+def _lanes(rows: int) -> list[slice]:
+    """As many at a time as the widest vectors hold."""
+    return [slice(start, start + 2 * QUAD) for start in range(0, rows, 2 * QUAD)]

@@ -17,7 +17,7 @@ from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import QUAD, sum_by, total_by
 from betahat.core.fixed_effects.cells import Cells
-from betahat.core.threads import UNTHREADED, in_background, ordered_map
+from betahat.core.threads import UNTHREADED, ordered_map
 
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
@@ -42,9 +42,8 @@ class Condensed:
     """
 
     def __init__(self, cells: Cells, sparse: int) -> None:
-        links = in_background(lambda: cells.only(sparse))
+        self.links = cells.only(sparse)
         self.dense = np.ascontiguousarray(cells.columns(sparse).T) if sparse < len(cells.others) else None
-        self.links = links()
 
     def times(self, x: Floats) -> Floats:
         if self.dense is None:
