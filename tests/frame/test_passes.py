@@ -14,6 +14,7 @@ MANY = panel(12_000).assign(
     site=lambda d: d.index % 601,
     lat=lambda d: d.firm / 20,
     lon=0.0,
+    pair=lambda d: (d.index + 1) // 2,
 )
 
 
@@ -29,10 +30,11 @@ MANY = panel(12_000).assign(
         ("y ~ x", bh.HAC(2), 2),
         ("y ~ x", bh.HAC(2, "year", unit="firm"), 2),
         ("y ~ x", bh.Conley("lat", "lon", km=10), 2),
-        ("y ~ x | firm", "classical", 4),
-        ("y ~ x | firm + year", bh.Cluster("firm"), 5),
-        ("y ~ x | firm + year", bh.Cluster("region"), 5),
-        ("y ~ x | firm + year", bh.Cluster("site"), 5),
+        ("y ~ x | firm", "classical", 3),
+        ("y ~ x | pair", "classical", 4),  # a singleton takes the raw Gram matrix again,
+        ("y ~ x | firm + year", bh.Cluster("firm"), 4),
+        ("y ~ x | firm + year", bh.Cluster("region"), 4),
+        ("y ~ x | firm + year", bh.Cluster("site"), 4),
     ],
     ids=str,
 )
@@ -42,7 +44,7 @@ def test_the_passes_of_a_fit(formula, vcov, passes, monkeypatch):
     assert len(calls) == passes
 
 
-@pytest.mark.parametrize(("formula", "fitting", "printing"), [("y ~ x", 2, 3), ("y ~ x | firm + year", 6, 6)])
+@pytest.mark.parametrize(("formula", "fitting", "printing"), [("y ~ x", 2, 3), ("y ~ x | firm + year", 5, 5)])
 def test_few_clusters_take_one_more_pass_to_find_their_effective_number(
     formula, fitting, printing, monkeypatch
 ):

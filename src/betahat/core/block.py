@@ -131,7 +131,7 @@ class Block:
     def reweighted(self, weights: Floats) -> Block:
         return self._with(inputs=[*self.inputs, weights], weight=len(self.inputs))
 
-    def _same_rows(self, **changes: Any) -> Block:
+    def same_rows(self, **changes: Any) -> Block:
         """A pass over the result sees the same rows, so it serves as this block's mask too."""
         return self._with(_latest=self._latest, **changes)
 
@@ -141,13 +141,13 @@ class Block:
         for own in columns:
             places.append(-1 if own is None else len(inputs))
             inputs += [] if own is None else [own]
-        return self._same_rows(inputs=inputs), places
+        return self.same_rows(inputs=inputs), places
 
     def demeaned(self, effects: Sequence[tuple[Codes, Floats, Floats | None]]) -> Block:
         """Less each table's row for the code, times any multiplier. Columns are then keyed by position."""
         block, places = self.reading([by for _, _, by in effects])
         layers = [Layer(codes, table, by) for (codes, table, _), by in zip(effects, places, strict=True)]
-        return block._same_rows(keys=[CONSTANT, *range(self.dense - 1)], layers=[*self.layers, *layers])
+        return block.same_rows(keys=[CONSTANT, *range(self.dense - 1)], layers=[*self.layers, *layers])
 
     def spread_out(self, coding: Sparse) -> Block:
         """The constant, and as dense columns those that `coding` makes of the raw ones.
@@ -166,7 +166,7 @@ class Block:
             layers.append(Layer(codes, table, place))
             own, start = own | dict.fromkeys(columns[mine].tolist(), slot.product), start + cells
         products = [self.products[own.get(c, 0)] for c in range(coding.height + 1)]
-        return block._same_rows(products=products, dense=len(products), slots=(), layers=layers, blank=blank)
+        return block.same_rows(products=products, dense=len(products), slots=(), layers=layers, blank=blank)
 
     def _multiplier(self, product: Product) -> Floats | None:
         if not product:

@@ -13,13 +13,14 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.columns.groups import Keys, combined
 from betahat.columns.levels import number_labels
+from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats, Indices
 from betahat.core.block import Block
 from betahat.core.doubled import doubled
 from betahat.core.gram import Gram
 from betahat.errors import DataError
 from betahat.formula.tree import Column
-from betahat.frame.derived import Groups
+from betahat.frame.derived import Derived, Groups
 from betahat.frame.given_rows import ChangedRows, Given
 from betahat.frame.linear_forms import LinearForms
 from betahat.frame.projection import Projection
@@ -148,6 +149,12 @@ class Chunk(RawChunk):
         changed = Chunk(self.raw_columns, ChangedRows(_SomeRows(self, slice(0, self.size)), columns), derived)
         changed.span = self.span
         return changed
+
+    def reading(self, raw_columns: RawColumns, derived: Derived | None = None) -> Chunk:
+        """The same rows as another formula reads them. No column is converted twice."""
+        chunk = Chunk(raw_columns, self.batch, derived)
+        chunk.values = self.values
+        return chunk
 
     # Fewer rows
 

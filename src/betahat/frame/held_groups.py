@@ -30,7 +30,8 @@ from betahat.core.threads import ordered_map
 from betahat.formula.tree import Column, Expression
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Grouping, Groups
-from betahat.frame.model_frame import ModelFrame
+from betahat.frame.learning import Pass
+from betahat.frame.model_frame import ModelFrame, nothing
 from betahat.frame.row_counts import reasons_for_dropping
 from betahat.sources.label_codes import representatives
 
@@ -43,6 +44,7 @@ class HeldRows(NamedTuple):
     weights: Floats | None
     numbers: dict[Expression, Floats]
     dropped: Counter[str]
+    beside: Any = None  # the result of other work in the same pass
 
 
 @dataclass
@@ -75,17 +77,30 @@ class _Gathered:
 
 
 def hold(
-    frame: ModelFrame, groupings: Sequence[Grouping], numbers: Sequence[Expression]
+    frame: ModelFrame, groupings: Sequence[Grouping], numbers: Sequence[Expression], beside: Pass | None
 ) -> tuple[HeldRows, ModelFrame]:
-    """Number each grouping's levels across all chunks. The frame returned notices a change in them."""
+    """Number each grouping's levels across all chunks, in one pass with any work `beside` that.
+
+    The frame returned notices a change in the labels.
+    """
     bound = frame.raw_columns.bound
     mask_only = replace(bound, formula=replace(bound.formula, responses=(), terms=(), offsets=()))
-    frame = replace(frame, raw_columns=RawColumns(mask_only))
     if frame.distributed:
-        return distinct_rows(frame, groupings)
-    if not frame.source.files:  # a chunk that is longer than the list of levels need not number its own
-        frame = replace(frame, block_rows=4 * frame.block_rows)
-    found, guard = frame.first(partial(_hold, groupings, numbers), partial(_Gathered.merge, rows=frame.source.size))
+        return distinct_rows(replace(frame, raw_columns=RawColumns(mask_only)), groupings)
+    work, merge = beside or (nothing, nothing)
+    raw_columns = frame.raw_columns if beside else RawColumns(mask_only)
+
+    def both(labels: Chunk) -> tuple[Any, _Gathered]:
+        chunk = labels.reading(raw_columns)
+        return work(chunk), _hold(groupings, numbers, chunk)
+
+    (done, found), guard = replace(
+        frame,
+        raw_columns=RawColumns(replace(mask_only, numbers={}, weights=None, counts=None)),
+        numbers=tuple(bound.numbers),
+        # A chunk that is longer than the list of levels need not number its own.
+        block_rows=frame.block_rows * (1 if frame.source.files else 4),
+    ).first(both, lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1], frame.source.size)))
     # A lone chunk's arrays may be the source's own.
     columns = [own[: sum(found.sizes)] if len(found.sizes) > 1 else own.copy() for own in found.columns]
     found.columns.clear()
@@ -107,7 +122,7 @@ def hold(
         return Groups(codes, tuple(levels[chosen] for levels in keys)), sizes[chosen]
 
     groups, sizes = map(list, zip(*ordered_map(numbered, range(len(groupings))), strict=True))
-    return HeldRows(groups, sizes, weights, dict(zip(numbers, rest, strict=True)), found.dropped), guard
+    return HeldRows(groups, sizes, weights, dict(zip(numbers, rest, strict=True)), found.dropped, done), guard
 
 
 def distinct_rows(frame: ModelFrame, groupings: Sequence[Grouping]) -> tuple[HeldRows, ModelFrame]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from operator import mul
 from typing import NamedTuple, TypeAlias
@@ -72,7 +71,7 @@ def _by_cell(
     """The same for dummies that are not demeaned yet: a row's one entry is added, and never spread out."""
     dense = np.array([c for c in range(block.dense) if c not in block.blank])
     products, keys = [block.products[c] for c in dense], [block.keys[c] for c in dense]
-    numbers = replace(block, products=products, dense=len(dense), keys=keys, layers=(), blank={})
+    numbers = block.same_rows(products=products, dense=len(dense), keys=keys, layers=(), blank={})
     tables = [level_table(count, len(units)) for _, count in groupings]
     for table, own in zip(tables, _by_column(numbers, groupings, by, units[dense[1:] - 1]), strict=True):
         table[:, dense[1:] - 1] = own[:, : len(dense) - 1]

@@ -121,7 +121,7 @@ class ModelFrame:
 
     def verify(self) -> None:
         """A pass that does nothing but notice changed data."""
-        self.fold(_nothing, _nothing)
+        self.fold(nothing, nothing)
 
     def stream(self, work: Callable[[Chunk], Result]) -> Iterator[Result]:
         """The work on each chunk, in order. Changed data is refused after the last, so take them all.
@@ -210,7 +210,7 @@ def not_distributed(what: str) -> RequestError:
     )
 
 
-def _nothing(*_: object) -> None:
+def nothing(*_: object) -> None:
     return None
 
 

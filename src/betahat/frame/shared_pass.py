@@ -76,8 +76,7 @@ def _parts(frame: ModelFrame) -> dict[str, Any]:
 def _work(folds: Sequence[_Fold], columns: Sequence[Sequence[int] | None], wide: Chunk) -> list[Any]:
     demeaned, results = None, []
     for fold, own in zip(folds, columns, strict=True):
-        chunk = Chunk(fold.raw_columns, wide.batch, fold.derived)
-        chunk.values = wide.values  # so that each column is converted once
+        chunk = wide.reading(fold.raw_columns, fold.derived)
         if own is not None:
             if demeaned is None:
                 width = wide.block.dense

@@ -50,6 +50,7 @@ from betahat.model.least_squares import (
     checked_design,
     design_for,
     learn,
+    merge_totals,
     no_rows,
     read,
     solve_accurately,
@@ -152,14 +153,24 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     slopes = [[own.expression for own in bound.formula.slopes_of(term)] for term in bound.formula.effects]
     if any(slopes):
         frame.local("A varying slope")
+    summing = (
+        None if any(map(learns, bound.calls())) else (Totals.of, partial(merge_totals, frame.raw_columns))
+    )
     held, guard = hold(
-        frame, groupings[: len(slopes)] if frame.distributed else groupings, [*dict.fromkeys(chain(*slopes))]
+        frame,
+        groupings[: len(slopes)] if frame.distributed else groupings,
+        [*dict.fromkeys(chain(*slopes))],
+        summing,
     )
     counts = _without_singletons(held, len(slopes))
     emptied = {} if frame.distributed else _set_aside(held, counts)
-    linked = in_background(partial(_graph, held, counts, slopes))
-    totals, frame = read(learn(_knowing(frame, dict(zip(groupings, held.groups, strict=False)), counts)))
-    (graph := linked()).prepare()
+    frame = _knowing(frame, dict(zip(groupings, held.groups, strict=False)), counts)
+    if held.beside is None or "singleton" in held.dropped:
+        linked = in_background(partial(_graph, held, counts, slopes))
+        (totals, frame), graph = read(learn(frame)), linked()
+    else:
+        totals, graph = held.beside, _graph(held, counts, slopes)
+    graph.prepare()
     raw_columns = RawColumns(replace(bound, frozen=frame.raw_columns.bound.frozen))
     design = (checked_design if measured else design_for)(raw_columns, totals)
     try:
@@ -239,7 +250,7 @@ def _demeaned(design: Design, frame: ModelFrame, graph: EffectGraph, raw: Gram) 
     norms = raw_norms = column_norms(raw, design.coding(raw.keys))
     demeaning = Demeaning(design)
     for _ in range(2):
-        layers, error = _fitted_effects(frame.deriving(demeaning=demeaning), design, graph, norms)
+        layers, error, frame = _fitted_effects(frame.deriving(demeaning=demeaning), design, graph, norms)
         demeaning = Demeaning(design, [*demeaning.layers, *layers])
         gram = frame.deriving(demeaning=demeaning).fold(Chunk.gram, Gram.merge)
         before, norms = norms, column_norms(gram, coding := design.coding(gram.keys))
@@ -257,21 +268,19 @@ def _demeaned(design: Design, frame: ModelFrame, graph: EffectGraph, raw: Gram) 
 
 def _fitted_effects(
     frame: ModelFrame, design: Design, graph: EffectGraph, norms: Floats
-) -> tuple[list[EffectValues], Floats]:
-    """Each part's values for every column, and the error that they leave in it."""
+) -> tuple[list[EffectValues], Floats, ModelFrame]:
+    """Each part's values for every column, the error that they leave in it, and the frame with its stamp."""
     # Near the ends of float64 a column's weighted sums would leave it, so there its norm is the unit.
     exponents = np.frexp(norms)[1]
     units = np.ldexp(1.0, np.where(np.abs(exponents) > UNSCALED, exponents.clip(-1000, 1000), 0))
     parts = parts_of(graph, design.bound.formula.effects)
-    tables = [
-        own.whole().table for own in frame.unchecked().fold(partial(_level_sums, parts, units), merge_sums)
-    ]
+    sums, frame = frame.first(partial(_level_sums, parts, units), merge_sums)
+    tables = [own.whole().table for own in sums]
     error = graph.solve(tables, norms / units)
     for table in tables if (units != 1).any() else ():
         table[:, : len(units)] *= units
-    return [
-        EffectValues(own, table, by) for (own, by), table in zip(parts, tables, strict=True)
-    ], error * units
+    layers = [EffectValues(own, table, by) for (own, by), table in zip(parts, tables, strict=True)]
+    return layers, error * units, frame
 
 
 def _level_sums(parts: Sequence[EffectPart], units: Floats, chunk: Chunk) -> list[LevelSums]:

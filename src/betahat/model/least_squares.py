@@ -67,14 +67,14 @@ def _dropped(chunk: Chunk) -> Counter[str]:
 
 def read(frame: ModelFrame) -> tuple[Totals, ModelFrame]:
     """The first pass. The frame comes back stamped, so that later passes notice a change."""
-    found, frame = frame.first(Totals.of, partial(_merge_totals, frame.raw_columns))
+    found, frame = frame.first(Totals.of, partial(merge_totals, frame.raw_columns))
     if totals := frame.source.count_totals():
         gram, counts = found
         found = Totals(gram, replace(counts, dropped=with_totals(counts.dropped, totals)))
     return found, frame
 
 
-def _merge_totals(raw_columns: RawColumns, first: Totals, second: Totals) -> Totals:
+def merge_totals(raw_columns: RawColumns, first: Totals, second: Totals) -> Totals:
     return first.merge(raw_columns, second)
 
 

@@ -115,7 +115,9 @@ class Cells:
 
         def part(task: tuple[slice, tuple[int, int]]) -> Floats:
             lanes, span = task
-            self.kernel.sweep(*span, x[lanes], out := np.empty_like(x[lanes]), [own[:, lanes] for own in sums])
+            self.kernel.sweep(
+                *span, x[lanes], out := np.empty_like(x[lanes]), [own[:, lanes] for own in sums]
+            )
             return out
 
         moving = [lanes for lanes in _lanes(len(x)) if sums or x[lanes].any()]
@@ -170,7 +172,10 @@ class Cells:
             np.cumsum(np.concatenate([[0], *map(np.diff, starts)])),
             np.concatenate(weights),
             (),
-            [Other(np.concatenate(own), NONE, old.levels) for *own, old in zip(*codes, self.others, strict=True)],
+            [
+                Other(np.concatenate(own), NONE, old.levels)
+                for *own, old in zip(*codes, self.others, strict=True)
+            ],
         )
 
     def mostly_staying(self, count: int) -> bool:
