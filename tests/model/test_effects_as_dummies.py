@@ -61,6 +61,7 @@ def test_leverage_and_influence(data, effects, options, force_block_rows):
 def test_clusters_left_out(data, effects, cluster, options):
     for kind in ("CR2", "CR3"):
         fit, full = both(data, effects, vcov=bh.Cluster(cluster, kind=kind), **options)
+        assert np.isfinite(picked(full.se)).all()
         assert_close(picked(fit.se), picked(full.se), 1e-8, what=kind)
         assert_close(*(own.tidy().set_index("term")["p"][NAMES] for own in (fit, full)), 1e-6, what=kind)
         assert_close(*(own.test("x = 0, z = 0").p for own in (fit, full)), 1e-6, what=kind)
@@ -98,17 +99,11 @@ def test_leverage_past_the_limit_is_refused_by_name():
         fit.augment,
         fit.dfbetas,
         lambda: fit.with_vcov("HC2"),
+        lambda: fit.with_vcov(bh.Cluster("a", kind="CR3")),
         lambda: fit.predict(rows, interval="confidence"),
     ):
         with pytest.raises(bh.LimitError, match=r"5,000 levels.*5,003"):
             ask()
-    with pytest.raises(bh.LimitError, match="CR3 needs a column for each level"):
-        fit.with_vcov(bh.Cluster("a", kind="CR3"))
-
-
-def test_intervals_under_a_robust_covariance_are_refused(data):
-    with pytest.raises(bh.RequestError, match=r'with_vcov\("classical"\)'):
-        bh.ols("y ~ x | firm", data, vcov="HC1").predict(data, interval="confidence")
 
 
 @pytest.mark.parametrize("vcov", ["classical", "HC1", "HC3"])

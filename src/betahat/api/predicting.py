@@ -22,9 +22,9 @@ from betahat.sources.forks import check_polars_threads
 
 
 def _announced(predictor: Predictor, source: Source, blocks: Iterator[Predicted]) -> Iterator[Predicted]:
-    lost = 0
+    lost = unbounded = 0
     for block in blocks:
-        lost += block.undetermined
+        lost, unbounded = lost + block.undetermined, unbounded + block.unbounded
         yield block
     bound = predictor.model.design.bound.predictors
     warn(dict.fromkeys(note for name in (*bound.numbers, *bound.labels) for note in source.notes(name)))
@@ -35,6 +35,8 @@ def _announced(predictor: Predictor, source: Source, blocks: Iterator[Predicted]
                 "the rows of the fit do not determine such a case."
             ]
         )
+    if unbounded:
+        warn([f"No interval exists for {counted(unbounded, 'row')}, because {predictor.why_unbounded}."])
 
 
 def predictor_of(

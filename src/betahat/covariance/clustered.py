@@ -12,16 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.arguments import unlisted
-from betahat.core.arrays import Indices
+from betahat.core.arrays import Floats
 from betahat.core.many import Figures, quadratic_forms
 from betahat.covariance.few_clusters import Reliance, Remarks, in_words, leaning_on
 from betahat.covariance.kind import CovarianceKind
-from betahat.covariance.leave_out import LeaveOut, Satterthwaite
+from betahat.covariance.leave_out import LeaveOut
+from betahat.covariance.pull_scores import PullScores
 from betahat.covariance.sandwich import Sandwich, Sandwiches
+from betahat.covariance.sparse_leave_out import SparseLeaveOut
 from betahat.errors import DataError, RequestError, listing
 from betahat.formula import columns_of
 from betahat.frame.group_scores import GroupScores
-from betahat.frame.scores import Scores, Way
+from betahat.frame.scores import ClusterRows, Scores, Way
+from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.model import Model
 from betahat.sources.spelling import typed_alike
 
@@ -97,7 +100,8 @@ class Cluster(CovarianceKind):
         levels, meats = [keys[0] for keys, _ in sums], [scores.crossprod(s) for _, s in sums]
         counts = [_enough(column, len(own)) for column, own in zip(self.columns, levels, strict=True)]
         sizes, parts = zip(*zip(counts, meats, strict=True), *crossings, strict=True)
-        n, k = model.nobs, model.solution.rank + model.effects.rank_outside(self.columns, model.frame)
+        outside = scores.once("rank", lambda: model.effects.rank_outside(self.columns, model.frame))
+        n, k = model.nobs, model.solution.rank + outside
         each = [
             Reliance.of(model, scores, Way((column,)), s, own)
             for column, (_, s), own in zip(self.columns, sums, meats, strict=True)
@@ -117,19 +121,22 @@ class Cluster(CovarianceKind):
         return (
             f"the evidence rests on one cluster of {' or of '.join(own.way.groups[0] for own in lone)}, "
             "whose error the fit cannot tell from an "
-            f"effect{self._remedy(model, column, leaning_on(model, lone[0].blind))}"
+            f"effect{self._remedy(model, lone[0].scores, column, lone[0].blind)}"
         )
 
-    def _remedy(self, model: Model, cluster: str, blind: Indices) -> str:
-        terms = [term for term in model.design.terms if any(j in term.columns for j in blind.tolist())]
+    def _remedy(self, model: Model, scores: Scores, cluster: str, blind: Floats) -> str:
+        if isinstance(scores, PullScores):
+            return ""  # the directions are not those of coefficients
+        leaning = leaning_on(model, blind).tolist()
+        terms = [term for term in model.design.terms if any(j in term.columns for j in leaning)]
         reads = [[name for own in term.variables for name in columns_of(own.expression)] for term in terms]
         if not (reads := [own for own in reads if own and cluster not in own]):
             return ""  # each cluster has a coefficient of its own
         shortest = min(reads, key=len)
-        column = shortest[0] if len(shortest) == 1 else "treated"
+        calls = [f'{self._one_way(cluster)}.permute("{name}")' for name in dict.fromkeys(shortest)]
         return (
-            f". To test a treatment, reassign it among the clusters with {self._one_way(cluster)}.permute"
-            f'("{column}"), for a column that is constant within each {cluster}'
+            f". To test a treatment, reassign it among the clusters with {' or '.join(calls)}, for "
+            f"{'a column that' if len(calls) == 1 else 'whichever column'} is constant within each {cluster}"
         )
 
     def _one_way(self, column: str) -> str:
@@ -171,13 +178,8 @@ class Cluster(CovarianceKind):
     def _left_out(self, model: Model, scores: Scores) -> Sandwich:
         """CR2 and CR3 undo the pull that each cluster has on its own residuals."""
         column, bell = self.columns[0], self.kind == "CR2"
-        two_sided = bell and model.design.bound.weights is not None
-        beside = scores.once(
-            "effects", lambda: model.effects.across(None if two_sided else column, model.frame, self.kind)
-        )
-        rows = scores.clusters(Way((column,)), beside, two_sided=two_sided)
-        G = _enough(column, len(rows.keys[0]))
-        leave_out = scores.once(self, lambda: LeaveOut(rows, 1 / 2 if bell else 1))
+        rows, leave_out = self._leave_out(model, scores, bell and model.design.bound.weights is not None)
+        G = len(rows.keys[0])
         s = leave_out.scores(rows)
         return self._described(
             rows.keys,
@@ -186,9 +188,34 @@ class Cluster(CovarianceKind):
             meat=scores.crossprod(s, s) * (1 if bell else (G - 1) / G),
             blind=leave_out.blind,
             blind_reason=f"there is no estimate without one cluster of {column}, which has leverage one "
-            "there" + self._remedy(model, column, leaning_on(model, leave_out.blind)),
-            small_sample=Satterthwaite(leave_out) if bell else None,
+            "there" + self._remedy(model, scores, column, leave_out.blind),
+            small_sample=leave_out.satterthwaite() if bell else None,
         )
+
+    def _leave_out(
+        self, model: Model, scores: Scores, two_sided: bool
+    ) -> tuple[ClusterRows, LeaveOut | SparseLeaveOut]:
+        column, power = self.columns[0], 1 / 2 if self.kind == "CR2" else 1
+
+        def clusters(of: Scores, beside: Floats | None = None) -> ClusterRows:
+            rows = of.clusters(Way((column,)), beside, two_sided=two_sided)
+            _enough(column, len(rows.keys[0]))
+            return rows
+
+        def sparse(rows: ClusterRows, held: PullScores) -> SparseLeaveOut:
+            return SparseLeaveOut(rows, held.hat(two_sided=two_sided), power)
+
+        if isinstance(scores, PullScores):
+            return (rows := clusters(scores)), sparse(rows, scores)
+        asked = None if two_sided else column, model.frame, self.kind
+        if scores.once("few", lambda: model.effects.few_across(*asked)):
+            rows = clusters(scores, scores.once("effects", lambda: model.effects.across(*asked)))
+            return rows, scores.once(self, lambda: LeaveOut(rows, power))
+        if isinstance(scores, StreamedScores):
+            return self._leave_out(model, PullScores.of(model, scores.frame, self.kind), two_sided)
+        rows = clusters(scores)  # of simulated samples, which have a row for each observation
+        observed = partial(PullScores.of, model, model.need_rows(self.kind), self.kind, repeated=True)
+        return rows, scores.once(self, lambda: sparse(rows, observed()))
 
     def _described(
         self,

@@ -21,6 +21,7 @@ from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled, lengths
 from betahat.core.threads import tall_product
 from betahat.covariance.leave_out import LeaveOut
+from betahat.covariance.pull_scores import PullScores
 from betahat.covariance.sandwich import ORTHOGONAL
 from betahat.errors import BetahatError, listing
 from betahat.frame.chunk import Chunk
@@ -74,6 +75,8 @@ class Reliance:
     @cached_property
     def blind(self) -> Floats:
         """Rows: the directions that cannot be estimated without some one group."""
+        if isinstance(self.scores, PullScores):
+            return self.scores.blind(self.way)
         if not isinstance(self.scores, StreamedScores):
             return self.scores.once((Reliance, self.way), self._from_rows)
         values, vectors = np.linalg.eigh(self.meat)

@@ -18,11 +18,11 @@ import numpy as np
 
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats, Indices
+from betahat.core.lanczos import powers
 from betahat.core.row_groups import RowGroups
 from betahat.core.threads import ordered_map
 from betahat.frame.scores import ClusterRows
 
-_SINGULAR = 1e-10  # an eigenvalue of I - H below this is a direction that the cluster alone determines
 _LIGHT = 1 / 16  # with a leverage below this, a series is quicker than eigenvalues
 _MOST_WORK = 3e10  # multiplications for the degrees of freedom of a joint test: some seconds
 _HELD_VALUES = 2**25
@@ -34,6 +34,7 @@ class _Heavy(NamedTuple):
     clusters: Indices
     members: Indices  # the rows of each
     adjusted: Floats  # A V
+    seen: Floats  # V, less its part in the null space, of which no residual tells
     blind: Floats
 
 
@@ -61,6 +62,17 @@ class LeaveOut:
     @cached_property
     def omega(self) -> Floats:
         return np.eye(self.k) if len(self.sides) == 1 else self.rows.v.T @ self.rows.v
+
+    @cached_property
+    def information(self) -> Floats:
+        """CR2's mean, were the errors independent and alike."""
+        lost = (
+            (self.rows.v[own.members] - own.seen).reshape(-1, self.k) for own in self.heavy if len(own.blind)
+        )
+        return np.asarray(self.omega - sum(own.T @ own for own in lost))
+
+    def satterthwaite(self) -> Satterthwaite:
+        return Satterthwaite(self)
 
     def times_k(self, a: Floats) -> Floats:
         if len(self.sides) == 1:
@@ -112,9 +124,11 @@ class LeaveOut:
         if len(self.sides) == 2:
             hat = hat + hat.mT - left @ self.omega @ left.mT
         values, vectors = np.linalg.eigh(np.eye(span.shape[2]) - hat)
-        null, rotated = values < _SINGULAR, vectors.mT @ right
-        factor = np.where(null, 0, np.where(null, 1, values) ** -self.power)
-        return _Heavy(clusters, members, span @ vectors @ (factor[:, :, None] * rotated), rotated[null])
+        (factor, null), rotated, basis = powers(values, self.power), vectors.mT @ right, span @ vectors
+        seen = v - basis @ (null[:, :, None] * rotated) if null.any() else v
+        return _Heavy(
+            clusters, members, basis @ (factor[:, :, None] * rotated), seen, (vectors.mT @ left)[null]
+        )
 
 
 class Satterthwaite:
@@ -138,7 +152,7 @@ class Satterthwaite:
 
     def _each(self, loadings: Floats) -> Floats:
         unit = self._padded(loadings) / np.abs(loadings).max(axis=0)
-        unit /= np.sqrt(np.einsum("is,is->s", unit, self._of.omega @ unit))
+        unit /= np.sqrt(np.einsum("is,is->s", unit, self._of.information @ unit))
         z, within, _ = self._parts(unit)
         zk = self._of.times_k(z)
         across = zk @ z.mT if z.shape[1] < z.shape[2] else z.mT @ zk
@@ -151,7 +165,7 @@ class Satterthwaite:
         if q * q * G * max(k * min(G, 2 * k), 1000) > _MOST_WORK:
             return math.nan
         basis = np.linalg.qr(self._padded(loadings))[0]  # and then such that the P's sum to the identity
-        basis = np.linalg.solve(np.linalg.cholesky(basis.T @ self._of.omega @ basis), basis.T).T
+        basis = np.linalg.solve(np.linalg.cholesky(basis.T @ self._of.information @ basis), basis.T).T
         z, within, traces = self._parts(basis)
         zk, variance = self._of.times_k(z), within.sum() + traces
         if z.shape[2] > G:
@@ -171,7 +185,7 @@ class Satterthwaite:
         """z; and what the P[s, t, g, g] add to the sums of squares that z alone would give: for each s and t,
         and for their trace.
         """
-        of, rows, q = self._of, self._of.rows, loadings.shape[1]
+        of, q = self._of, loadings.shape[1]
         z = np.empty((q, of.groups.size, of.width))
 
         def added(own: Floats, found: Floats) -> tuple[Floats, float]:
@@ -189,7 +203,7 @@ class Satterthwaite:
 
         sums = list(ordered_map(light, of.groups.spans(of.width**2))) if of.light.any() else []
         for own in of.heavy:
-            pulls, adjusted = rows.v[own.members] @ loadings, own.adjusted @ loadings
+            pulls, adjusted = own.seen @ loadings, own.adjusted @ loadings
             found = np.concatenate([adjusted.mT @ side[own.members] for side in of.sides], axis=2)
             z[:, own.clusters] = found.swapaxes(0, 1)
             sums.append(added(pulls.mT @ pulls, found))

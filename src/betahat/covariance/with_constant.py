@@ -12,8 +12,9 @@ from functools import cache
 import numpy as np
 
 from betahat.columns.design import INTERCEPT, Design
-from betahat.core.arrays import Floats
+from betahat.core.arrays import Floats, Indices
 from betahat.core.block import CONSTANT
+from betahat.core.fixed_effects.hat import Hat
 from betahat.core.solve import solve
 from betahat.covariance.clustered import Cluster
 from betahat.covariance.covariance import Covariance
@@ -42,6 +43,12 @@ class _BeyondConstant(FixedEffects):
     """No effects, except for what CR2 and CR3 need of those of the whole fit."""
 
     whole: FixedEffects = NO_EFFECTS
+
+    def few_across(self, cluster: str | None, frame: ModelFrame | str, what: str) -> bool:
+        return self.whole.few_across(cluster, frame, what)
+
+    def hat(self, rows: Indices, q: Floats, root_weights: Floats) -> Hat:
+        return self.whole.hat(rows, q[1:], root_weights)
 
     def across(self, cluster: str | None, frame: ModelFrame | str, what: str) -> Floats | None:
         if (basis := self.whole.across(cluster, frame, what)) is None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.covariance.covariance import Covariance
-from betahat.covariance.leave_out import Satterthwaite
 from betahat.errors import RequestError
 from betahat.inference.estimates import Estimates
 from betahat.inference.wald import slopes_basis
@@ -52,7 +51,7 @@ def without_rows(model: Model, covariance: Covariance) -> Covariance:
         covariance = replace(
             covariance, blind_reason=without_folders(covariance.blind_reason, model.input_files)
         )
-    if not isinstance(covariance.small_sample, Satterthwaite):
+    if covariance.small_sample is None or isinstance(covariance.small_sample, KnownDf):
         return covariance
     slopes = slopes_basis(model)
     tested = model.df_model and not math.isnan(covariance.quadratic(slopes, np.zeros(model.df_model)))

@@ -1,10 +1,9 @@
-"""The fixed effects of a model. One that has none has an empty set of them."""
+"""The fixed effects of a model, as they are saved. One that has none has an empty set of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,28 +13,23 @@ from betahat.caching import cached_property
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.evaluate import bare, written
 from betahat.columns.groups import Keys, join_keys, sorted_groups, spelled
-from betahat.core.arrays import Codes, Flags, Floats, Indices
+from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.doubled import doubled
-from betahat.core.fixed_effects.demeaner import Demeaner, basis_beyond
-from betahat.core.fixed_effects.graph import EffectGraph, level_totals, lies_within
-from betahat.core.fixed_effects.leverage import MOST_LEVELS, Leverage
+from betahat.core.fixed_effects.graph import EffectGraph
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.gram import Gram
-from betahat.errors import DataError, LimitError, suggest
+from betahat.errors import DataError, suggest
 from betahat.formula.as_text import variable_text
 from betahat.formula.tree import Column, Term, Variable, columns_of
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Demeaning, Grouping
-from betahat.frame.held_groups import cell_sums, distinct_rows, groups_of_all
 from betahat.frame.level_sums import EffectPart
 from betahat.frame.linear_forms import LinearForms
-from betahat.frame.model_frame import ModelFrame
 from betahat.frame.projection import Projection
+from betahat.model.linked_effects import LinkedEffects, NewLevels
 from betahat.sources.label_codes import spell
 
 _ESTIMABLE = 1e-6  # a signature below this is zero
-# CR2 and CR3 hold a column for each level that spans several clusters: so many values, and so many products.
-_MOST_HELD, _MOST_WORK = 2**27, 2e11
 
 
 def grouping_of(term: Term) -> Grouping:
@@ -127,8 +121,7 @@ class FixedEffect:
         slopes = " + ".join(variable_text(own.variable) for own in self.slopes)
         return factors + ("" if not slopes else f" * ({slopes})" if len(self.slopes) > 1 else f" * {slopes}")
 
-    def find(self, chunk: Chunk) -> Codes:
-        """The level of each new row, or -1 where the row is incomplete."""
+    def find(self, chunk: Chunk) -> NewLevels:
         codes, keys = chunk.levels_of(self.grouping)
         names = spelled(keys)
         found = np.array([*(self.places.get(name, -1) for name in names), -1], np.int32)[codes]
@@ -138,7 +131,8 @@ class FixedEffect:
                 f"{self.label} is {name!r} in {chunk.batch.place(row)}, a level that the fit has not seen. "
                 + suggest(name, map(":".join, self.names[:10_000]))
             )
-        return found
+        variables = [chunk.finite(slope.variable.expression) for slope in self.slopes]
+        return NewLevels(found, np.reshape(variables, (len(variables), chunk.size)))
 
 
 def with_empty_levels(effects: Sequence[FixedEffect], e: int, keys: Keys) -> list[FixedEffect]:
@@ -168,7 +162,7 @@ def with_empty_levels(effects: Sequence[FixedEffect], e: int, keys: Keys) -> lis
 
 
 @dataclass(frozen=True)
-class FixedEffects:
+class FixedEffects(LinkedEffects):
     effects: Sequence[FixedEffect] = ()
     rank: int = 0  # how many coefficients they take
     raw: Gram | None = None  # of the columns before they were demeaned
@@ -178,6 +172,10 @@ class FixedEffects:
 
     def __bool__(self) -> bool:
         return bool(self.effects)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        return [effect.grouping for effect in self.effects]
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -229,7 +227,10 @@ class FixedEffects:
             "estimate": np.concatenate([own for _, _, own in listed]),
         }
 
-    def at(self, chunk: Chunk, projection: Projection) -> Floats | float:
+    def find(self, chunk: Chunk) -> list[NewLevels]:
+        return [effect.find(chunk) for effect in self.effects]
+
+    def at(self, chunk: Chunk, projection: Projection, found: Sequence[NewLevels] = ()) -> Floats | float:
         """What they add to the predictions for new rows.
 
         It is NaN where the levels were never linked by any row, or a column that they absorbed has moved.
@@ -240,133 +241,18 @@ class FixedEffects:
             np.zeros(chunk.size),
             chunk.evaluate(projection.forms(doubled(self.witness[:, None])))[0],
         )
-        for effect in self.effects:
-            levels = effect.find(chunk)
+        for effect, (levels, variables) in zip(self.effects, found or self.find(chunk), strict=True):
             total += effect.values[levels]
             signature += effect.signature[levels]
-            for slope in effect.slopes:
-                moved = chunk.finite(slope.variable.expression) - slope.centre[levels]
+            for slope, variable in zip(effect.slopes, variables, strict=True):
+                moved = variable - slope.centre[levels]
                 total += np.nan_to_num(slope.values[levels]) * moved
                 signature += slope.signature[levels] * moved
         return np.where(np.abs(signature) <= _ESTIMABLE, total, np.nan)
 
-    def nested_in(self, cluster: str, frame: ModelFrame) -> set[int]:
-        """The effects whose levels each lie within one cluster of this column."""
-        assert self.graph is not None
-        groupings, every = [effect.grouping for effect in self.effects], range(len(self.effects))
-        if (own := (Column(cluster),)) in groupings:
-            return {e for e in every if self.graph.nested(e, groupings.index(own))}
-        if frame.distributed:
-            *effects, clusters = distinct_rows(frame.unchecked().watching([cluster], ()), [*groupings, own])[
-                0
-            ].groups
-            return {e for e in every if lies_within(effects[e].codes, effects[e].size, clusters.codes)}
-        codes = groups_of_all(frame, cluster).codes
-        return {e for e in every if lies_within(self.graph.codes[e], len(self.graph.totals[e]), codes)}
-
-    def rank_outside(self, clusters: Sequence[str], frame: ModelFrame | str) -> int:
-        """As in fixest, an effect that is nested in a cluster does not count.
-
-        Its slopes and the constant do.
-        """
-        if not self:
-            return 0
-        assert self.graph is not None
-        assert isinstance(frame, ModelFrame)
-        every = range(len(self.effects))
-        outside = {e for e in every if not any(Column(name) in self.effects[e].grouping for name in clusters)}
-        for cluster in clusters:
-            outside -= self.nested_in(cluster, frame) if outside else set()
-        if len(outside) == len(every):
-            return self.rank
-        slopes = self.rank - self.graph.rank_of(every) if any(own.slopes for own in self.effects) else 0
-        return max(self.graph.rank_of(sorted(outside)), 1) + slopes
-
-    @cached_property
-    def _leverage(self) -> Leverage:
-        assert self.graph is not None
-        return Leverage(self.graph)
-
-    @property
-    def other_levels(self) -> int:
-        """Of all but the largest, as far as they add to it."""
-        return 0 if self.graph is None else self._leverage.levels
-
-    def leverage(self, what: str, remedy: str) -> Leverage:
-        if (levels := self.other_levels) > MOST_LEVELS:
-            raise LimitError(
-                f"{what} needs each row's leverage. With fixed effects, those other than the largest may "
-                "have "
-                f"{MOST_LEVELS:,} levels in all for that, and these have {levels:,}. {remedy}".rstrip()
-            )
-        return self._leverage
-
-    def leverage_of_rows(self, what: str = "This", remedy: str = "") -> Floats:
-        return self.leverage(what, remedy).rows
-
     def distance(self, chunk: Chunk, demeaning: Demeaning, q: LinearForms) -> Floats:
-        """The classical standard error of the predictions for new rows, over sigma.
-
-        `q` starts with a spare form.
-        """
-        leverage = self.leverage("An interval", "Leave out interval=.")
-        graph, found = leverage.graph, (effect.find(chunk) for effect in self.effects)
-        codes = [np.where(own < len(total), own, -1) for own, total in zip(found, graph.totals, strict=True)]
-        slopes = [
-            own.at(
-                levels,
-                np.reshape(
-                    [chunk.finite(slope.variable.expression) for slope in effect.slopes], (-1, chunk.size)
-                ),
-            )
-            for effect, own, levels in zip(self.effects, graph.slopes, codes, strict=True)
-        ]
-        layers = [
-            (codes[e], layer.table, slopes[e][j - 1] if j else None)
-            for (e, j), layer in zip(cycle(graph.parts), demeaning.layers, strict=False)
-        ]
-        block = chunk.raw.spread_out(demeaning.design.coding(chunk.raw.keys)).demeaned(layers)
-        return np.sqrt(block.value_and_squares(q.on(block))[1] + leverage.at(codes, slopes))
-
-    def demeaner(self, rows: Indices, root_weights: Floats) -> Demeaner | None:
-        """For further columns of these rows of the data."""
-        return None if self.graph is None else Demeaner.of(self.graph, rows, root_weights)
-
-    def gram_within(self, frame: ModelFrame, chosen: Callable[[Chunk], Flags]) -> Floats:
-        """Q'WQ in some rows, with the effects taken out of them anew. It takes only sums, and so no slopes.
-
-        What varies about each combination's mean stays, and the effects are fitted to those means.
-        """
-        groups, sums, gram = cell_sums(frame, [own.grouping for own in self.effects], chosen)
-        codes, weights = [own.codes for own in groups], sums[:, 0].copy()
-        graph = EffectGraph(codes, level_totals(codes, [own.size for own in groups], weights), weights)
-        means = sums[:, 1:].T / np.sqrt(weights)
-        left = Demeaner(graph, np.sqrt(weights))(means)
-        return np.asarray(gram - means @ means.T + left @ left.T)
-
-    def across(self, cluster: str | None, frame: ModelFrame | str, what: str) -> Floats | None:
-        """Columns like Q's for the effects that are not nested in the cluster, if there are any.
-
-        A nested one leaves with its cluster, and changes nothing for the others.
-        """
-        if self.graph is None:
-            return None
-        assert isinstance(frame, ModelFrame)
-        graph, frame = self.graph, frame.local(f"{what} with fixed effects")
-        nested = set() if cluster is None else self.nested_in(cluster, frame)
-        rows, width = len(graph.codes[0]), sum(graph.widths[e] for e in graph.active if e not in nested)
-        if width > MOST_LEVELS or rows * width > _MOST_HELD or rows * width**2 > _MOST_WORK:
-            which = (
-                "with weights, of every fixed effect"
-                if cluster is None
-                else f"of the fixed effects that span several clusters of {cluster}"
-            )
-            most = int(min(MOST_LEVELS, _MOST_HELD / rows, (_MOST_WORK / rows) ** 0.5))
-            raise LimitError(
-                f"{what} needs a column for each level {which}. These are {width:,}, and with {rows:,} rows "
-                f"the limit is {most:,}. Use CR1, or the fit's bootstrap."
-            )
-        return basis_beyond(graph, nested) if width else None
+        """The classical standard error of the predictions for new rows, over sigma."""
+        return self.located(chunk, self.find(chunk), demeaning).distance(q)
 
 
 NO_EFFECTS = FixedEffects()

@@ -25,6 +25,7 @@ from betahat.frame.model_frame import ModelFrame
 from betahat.frame.scores import Result
 from betahat.inference.distributions import t_critical
 from betahat.model.model import Model
+from betahat.prediction.effect_errors import EffectErrors
 from betahat.prediction.joint_range import JointRange
 from betahat.prediction.response_scale import ResponseScale, ends, is_transformed
 from betahat.sources import Labels, Source
@@ -36,6 +37,7 @@ Columns: TypeAlias = dict[str, NDArray[Any]]
 class Predicted(NamedTuple):
     columns: Columns
     undetermined: int  # complete rows that the fit cannot predict
+    unbounded: int  # those that it can, but without the interval that was asked for
     ids: dict[str, Labels]
 
 
@@ -51,8 +53,8 @@ class Predictor:
         checked_level(self.level)
         if self.interval not in (None, "confidence", "prediction"):
             raise RequestError(f'interval must be "confidence", "prediction" or None, not {self.interval!r}.')
-        if self.interval:
-            self.model.need_intervals(self.covariance.meat is None)
+        if self.interval and self.model.effects:
+            self._with_effects.check()
 
     def empty(self) -> Columns:
         columns = {"fitted": np.empty(0), "se": np.empty(0), "extrapolated": np.empty(0, bool)}
@@ -65,6 +67,8 @@ class Predictor:
         model, bound = self.model, self.model.design.bound
         bound.predictors.prepare(source, model.column_levels)
         bound.watching(source, ids, ())  # refuses an unknown name
+        if self.interval and model.effects:
+            self._with_effects.check(source.size or 0)
         for name in set(ids) - set(bound.predictors.labels):
             source.read_as_text(name, verbatim=True)
         weights = bound.weights if self.interval == "prediction" and bound.weights in source.names else None
@@ -76,7 +80,10 @@ class Predictor:
         def work(chunk: Chunk) -> Predicted:
             columns = self.at(chunk, weights)
             lost = int((np.isnan(columns["fitted"]) & chunk.keep).sum())
-            return Predicted(columns, lost, {name: chunk.labels(name) for name in ids})
+            unbounded = (
+                int((np.isnan(columns["se"]) & ~np.isnan(columns["fitted"])).sum()) if self.interval else 0
+            )
+            return Predicted(columns, lost, unbounded, {name: chunk.labels(name) for name in ids})
 
         return frame.retried(lambda: take(frame.stream(work)))
 
@@ -87,8 +94,13 @@ class Predictor:
         if keep.any() and not (np.isfinite(chunk.mask.ranges).all() and np.isfinite(fitted[keep]).all()):
             chunk.refuse()
         self._refuse_unseen(chunk)
-        fitted += self.model.beyond_columns(chunk, distance)
-        se, df = self._spread(chunk, distance)
+        if effects := self.model.effects:
+            fitted += effects.at(chunk, self.model.projection, found := effects.find(chunk))
+            # An error that includes the effects' is costly, so it is worked out only for an interval.
+            se, df = self._with_effects.spread(chunk, found, np.isfinite(fitted) & bool(self.interval))
+        else:
+            fitted += self.model.beyond_columns(chunk, distance)
+            se, df = self._spread(chunk, distance)
         se[np.isnan(fitted)] = np.nan
         of_mean = se if self.scale is None else np.hypot(se, self._smearing_error)
         columns = {"fitted": fitted, "se": of_mean, "extrapolated": self._outside(chunk)}
@@ -106,6 +118,20 @@ class Predictor:
             undo = scale.mean if self.interval == "confidence" else scale.value
             undone["low"], undone["high"] = ends(undo(columns["low"]), undo(columns["high"]))
         return undone
+
+    @property
+    def why_unbounded(self) -> str:
+        """For the predictions so far that have no standard error."""
+        if self.model.effects and self._with_effects.reasons:
+            return ", or ".join(sorted(self._with_effects.reasons))
+        covariance = self.covariance
+        if covariance.meat is None:
+            return "there are no residual degrees of freedom"
+        return (
+            covariance.blind_reason
+            if covariance.blind is not None and len(covariance.blind)
+            else covariance.flat_reason
+        )
 
     @property
     def scale_name(self) -> str | None:
@@ -127,9 +153,12 @@ class Predictor:
         q = self.model.projection.q
         return replace(q, matrix=np.pad(q.matrix, ((0, 0), (0, 0), (1, 0))))
 
+    @cached_property
+    def _with_effects(self) -> EffectErrors:
+        return EffectErrors(self.model, self.covariance, self._q)
+
     def _spread(self, chunk: Chunk, distance: Floats) -> tuple[Floats, Floats | float]:
         covariance = self.covariance
-        distance = self.model.distance_with_effects(chunk, self._q, distance, wanted=bool(self.interval))
         if covariance.meat is None or np.isnan(distance).all():
             return covariance.scale * distance, covariance.df
         se, df = np.empty(len(distance)), np.empty(len(distance))

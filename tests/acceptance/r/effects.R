@@ -30,16 +30,25 @@ robust <- list(
   hc3_weighted = employment("firm + year", "HC3", weights = "output"),
   cr2_nested = employment("firm + year", "CR2", cluster = "firm"),
   cr2_few = employment("firm + year", "CR2", cluster = "sector"),
-  cr2_across = employment("firm", "CR2", cluster = "year")
+  cr2_across = employment("firm", "CR2", cluster = "year"),
+  cr2_two_across = case("wooldridge/wagepan", "lwage ~ union + married | nr + year", kind = "CR2", cluster = "exper"),
+  cr2_nested_weighted = employment("firm + year", "CR2", cluster = "firm", weights = "output"),
+  cr2_across_weighted = employment("firm + year", "CR2", cluster = "year", weights = "capital")
 )
 
 with_leverage <- function(case) {
   data <- kept_rows(c(case, list(vcov = list(by = case$cluster))))
   sides <- strsplit(case$r, " | ", fixed = TRUE)[[1]]
   options <- list(weights = weights_of(case, data), clusters = if (!is.null(case$cluster)) data[[case$cluster]])
-  fit <- do.call(lm_robust, c(list(as.formula(sides[1]), data, fixed_effects = as.formula(paste("~", sides[2])),
-    se_type = case$kind), Filter(Negate(is.null), options)))
-  list(coef = vec(coef(fit)), se = vec(fit$std.error), p = vec(fit$p.value))
+  # estimatr absorbs no effects under CR2 with weights, so there they are dummies.
+  model <- if (case$kind == "CR2" && !is.null(case$weights)) {
+    list(as.formula(paste(sides[1], "+", gsub("(\\w+)", "factor(\\1)", sides[2]))))
+  } else {
+    list(as.formula(sides[1]), fixed_effects = as.formula(paste("~", sides[2])))
+  }
+  fit <- do.call(lm_robust, c(model, list(data = data, se_type = case$kind), Filter(Negate(is.null), options)))
+  slopes <- attr(terms(as.formula(sides[1])), "term.labels")
+  list(coef = vec(coef(fit)[slopes]), se = vec(fit$std.error[slopes]), p = vec(fit$p.value[slopes]))
 }
 
 write_answers("effects.json", c("fixest", "estimatr"),

@@ -25,10 +25,12 @@ class Leverage:
         self.levels = sum(graph.widths[e] for e in graph.active[1:])
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def inverse(self) -> Floats:
         """Of as many levels as the Schur complement has rank, with zeros for the rest."""
         from scipy.linalg import lapack
 
+        if not self.levels:
+            return np.empty((0, 0))
         schur, rank = self.graph.schur(), self.graph.rank - self.graph.widths[self.first]
         scale = 1 / np.sqrt(np.where(schur.totals > 0, schur.totals, np.inf))
         inverse = np.zeros((len(scale), len(scale)))
@@ -51,7 +53,7 @@ class Leverage:
         graph = self.graph
         found = self._of_first(graph.codes[self.first], graph.slopes[self.first].columns)
         if self.levels:
-            found += graph.arrangement.undone(graph.schur().cells.quadratic_forms(self._inverse))
+            found += graph.arrangement.undone(graph.schur().cells.quadratic_forms(self.inverse))
         return found
 
     def at(self, codes: Sequence[Codes], slopes: Sequence[Floats]) -> Floats:
@@ -89,4 +91,4 @@ class Leverage:
         ]
         order = Order(both[first], len(needed) - 1)
         cells = Cells.of(order, weights, list(columns[first]), others)
-        return found + order.undone(cells.quadratic_forms(self._inverse))[len(old) :]
+        return found + order.undone(cells.quadratic_forms(self.inverse))[len(old) :]
