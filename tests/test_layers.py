@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -76,12 +77,31 @@ def test_only_its_own_file_reads_the_private_members_of_a_fit():
     assert {reader.split(":")[0] for reader in readers} == {"betahat.api.fit"}, readers
 
 
-def test_importing_betahat_loads_no_heavy_library():
-    code = "import sys, betahat; print(*{name.split('.')[0] for name in sys.modules})"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert not {"pandas", "polars", "scipy", "matplotlib", "dask", "rich", "click", "sklearn"} & set(loaded)
+def loaded_by(code):
+    command = [sys.executable, "-c", f"import sys, betahat as bh; {code}; print(*sys.modules)"]
+    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def test_betahats_names_load_no_heavy_library():
+    loaded = loaded_by("from betahat import *")
+    assert not {"pandas", "polars", "scipy", "matplotlib", "dask", "rich", "click", "sklearn"} & loaded
+
+
+def test_a_summary_loads_none_of_the_other_analyses():
+    loaded = loaded_by("str(bh.ols('y ~ x', {'x': [1, 2, 4], 'y': [3, 1, 5]}))")
+    others = ("prediction", "resampling", "explain", "planning", "many", "storage")
+    assert not {f"betahat.{name}" for name in others} & loaded
+    assert "betahat.api.keeping" in loaded  # or the fit would be pickled with its rows
+
+
+def test_each_public_name_comes_from_where_a_type_checker_finds_it():
+    tree = ast.parse(MODULES["betahat"].read_text(encoding="utf-8"))
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    homes = {alias.name: node.module for node in imports if "." in node.module for alias in node.names}
+    assert set(homes) == set(betahat.__all__) <= set(dir(betahat))
+    for name, module in homes.items():
+        assert getattr(betahat, name) is getattr(importlib.import_module(module), name)
+    assert not hasattr(betahat, "lm")
 
 
 def test_what_presents_neither_reads_rows_nor_solves():

@@ -5,29 +5,34 @@
 {'Intercept': 1.0, 'x': 2.1}
 """
 
-from betahat.api.choosing import Ranking, Subsets, compare, subsets
-from betahat.api.explanations import Effect, Explanation, Geometry
-from betahat.api.exporting import export
-from betahat.api.fit import Fit
-from betahat.api.fitting import anova, from_moments, ols, ols_xy
-from betahat.api.keeping import load
-from betahat.api.many import Fits, ols_each, rolling
-from betahat.api.margins import Marginal
-from betahat.api.planning import OptimalDesign, Plan, design, plan
-from betahat.api.report import report
-from betahat.api.resampling import Bootstrap, Permutation
-from betahat.api.sampling import SamplingDistribution, interval
-from betahat.api.sensitivity import Sensitivity
-from betahat.api.simulation import Simulation, simulate
-from betahat.api.summaries import Diagnosis, Summary
-from betahat.api.table import table
-from betahat.api.validation import CrossValidation
-from betahat.covariance.clustered import Cluster
-from betahat.covariance.conley import Conley
-from betahat.covariance.newey_west import HAC
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from betahat.errors import BetahatError, BetahatWarning, DataError, FormulaError, LimitError, RequestError
-from betahat.inference.wald import Test
-from betahat.sources import SQL, File
+
+if TYPE_CHECKING:
+    from betahat.api.choosing import Ranking, Subsets, compare, subsets
+    from betahat.api.explanations import Effect, Explanation, Geometry
+    from betahat.api.exporting import export
+    from betahat.api.fit import Fit
+    from betahat.api.fitting import anova, from_moments, ols, ols_xy
+    from betahat.api.keeping import load
+    from betahat.api.many import Fits, ols_each, rolling
+    from betahat.api.margins import Marginal
+    from betahat.api.planning import OptimalDesign, Plan, design, plan
+    from betahat.api.report import report
+    from betahat.api.resampling import Bootstrap, Permutation
+    from betahat.api.sampling import SamplingDistribution, interval
+    from betahat.api.sensitivity import Sensitivity
+    from betahat.api.simulation import Simulation, simulate
+    from betahat.api.summaries import Diagnosis, Summary
+    from betahat.api.table import table
+    from betahat.api.validation import CrossValidation
+    from betahat.covariance.clustered import Cluster
+    from betahat.covariance.conley import Conley
+    from betahat.covariance.newey_west import HAC
+    from betahat.inference.wald import Test
+    from betahat.sources import SQL, File
 
 __version__ = "0.2.0"
 
@@ -79,3 +84,41 @@ __all__ = [
     "subsets",
     "table",
 ]
+
+# A module loads when one of its names is first used, since most programs need few of them.
+_MODULES = {
+    "api.choosing": ("Ranking", "Subsets", "compare", "subsets"),
+    "api.explanations": ("Effect", "Explanation", "Geometry"),
+    "api.exporting": ("export",),
+    "api.fit": ("Fit",),
+    "api.fitting": ("anova", "from_moments", "ols", "ols_xy"),
+    "api.keeping": ("load",),
+    "api.many": ("Fits", "ols_each", "rolling"),
+    "api.margins": ("Marginal",),
+    "api.planning": ("OptimalDesign", "Plan", "design", "plan"),
+    "api.report": ("report",),
+    "api.resampling": ("Bootstrap", "Permutation"),
+    "api.sampling": ("SamplingDistribution", "interval"),
+    "api.sensitivity": ("Sensitivity",),
+    "api.simulation": ("Simulation", "simulate"),
+    "api.summaries": ("Diagnosis", "Summary"),
+    "api.table": ("table",),
+    "api.validation": ("CrossValidation",),
+    "covariance.clustered": ("Cluster",),
+    "covariance.conley": ("Conley",),
+    "covariance.newey_west": ("HAC",),
+    "inference.wald": ("Test",),
+    "sources": ("SQL", "File"),
+}
+
+if not TYPE_CHECKING:  # or a checker would take every misspelt name for an attribute
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names:
+                import_module("betahat.api")  # first, or two threads could each wait for what the other loads
+                return globals().setdefault(name, getattr(import_module(f"betahat.{module}"), name))
+        raise AttributeError(f"module 'betahat' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

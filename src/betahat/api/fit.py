@@ -1,6 +1,6 @@
 """`Fit`: the facade over a solved model and its covariance.
 
-Lower layers that only some methods need are imported there, which keeps `import betahat` quick.
+Lower layers that only some methods need are imported there, which keeps a program's first fit quick.
 The examples use ``fit = bh.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")``.
 """
 
@@ -13,20 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from betahat.api import predicting
-from betahat.api.explanations import Explanation, Geometry, explanation
 from betahat.api.habits import refuse_foreign_attribute
-from betahat.api.margins import Marginal, marginal
-from betahat.api.new_rows import new_rows
 from betahat.api.notices import warn
-from betahat.api.planning import Plan, plan_for
-from betahat.api.reporting import Reportable, write_report
-from betahat.api.resampling import Bootstrap, Permutation, bootstrap_of, permutation_of
-from betahat.api.sampling import SamplingDistribution
-from betahat.api.sensitivity import Sensitivity, sensitivity
-from betahat.api.simulation import Simulation, SimulationRequest
 from betahat.api.summaries import Diagnosis, Summary
-from betahat.api.validation import CrossValidation, checked_scheme
 from betahat.arguments import checked_level, checked_numbers, unlisted
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
@@ -34,35 +23,36 @@ from betahat.core.doubled import rounded, square_root
 from betahat.covariance.clustered import Cluster
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kinds import CLASSICAL, Vcov, as_given, kind_of
-from betahat.diagnostics import checks, collinearity, influence
-from betahat.diagnostics.finding import Finding
 from betahat.errors import RequestError
-from betahat.explain.conditions import conditions
-from betahat.inference import anova, hypotheses, notes
+from betahat.inference import notes
 from betahat.inference import specification as specification
 from betahat.inference.estimates import Estimates
-from betahat.inference.glance import glance
 from betahat.inference.wald import Test, overall
-from betahat.many.cross_validation import validate
 from betahat.model.model import Model
-from betahat.prediction.predictor import Interval
-from betahat.prediction.typical import Values
 from betahat.present.page import Displayed, Page
-from betahat.present.pages.explanations.place import place
 from betahat.present.pages.summary import summary_page
 from betahat.present.result_frames import Table, make_table
-from betahat.present.table.comparison import error_kind
 from betahat.sources import Flavour, open_source
-from betahat.storage.output_files import PREDICTIONS, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
+    from betahat.api.explanations import Explanation, Geometry
+    from betahat.api.margins import Marginal
+    from betahat.api.planning import Plan
+    from betahat.api.reporting import Reportable
+    from betahat.api.resampling import Bootstrap, Permutation
+    from betahat.api.sampling import SamplingDistribution
+    from betahat.api.sensitivity import Sensitivity
+    from betahat.api.simulation import Simulation
+    from betahat.api.validation import CrossValidation
+    from betahat.diagnostics.finding import Finding
     from betahat.planning.requests import Seed
     from betahat.planning.simulation.noise import Errors
     from betahat.prediction.averages import Over
     from betahat.prediction.margins import Adjust
+    from betahat.prediction.predictor import Interval
     from betahat.prediction.response_scale import ScaleName
     from betahat.resampling.bootstrap import Method
 
@@ -254,6 +244,8 @@ class Fit(Displayed):
         >>> round(fit.glance()["r2"][0], 4)
         0.7826
         """
+        from betahat.inference.glance import glance
+
         return self._table(
             {name: [value] for name, value in glance(self._model, self._covariance, self.f).items()}
         )
@@ -295,6 +287,8 @@ class Fit(Displayed):
         >>> fit.augment().columns
         ['fitted', 'residual', 'leverage', 'std_residual', 'student_residual', 'cooks_d', 'dffits']
         """
+        from betahat.diagnostics import influence
+
         return self._row_table(influence.augment(self._model))
 
     def dfbetas(self) -> Table:
@@ -303,6 +297,8 @@ class Fit(Displayed):
         >>> fit.dfbetas().shape
         (344, 4)
         """
+        from betahat.diagnostics import influence
+
         return self._row_table(dict(zip(self._model.names, influence.dfbetas(self._model), strict=True)))
 
     def predict(
@@ -321,6 +317,8 @@ class Fit(Displayed):
         >>> [(round(row["fitted"]), row["extrapolated"]) for row in fit.predict(new).to_dicts()]
         [(4110, False), (6412, True)]
         """
+        from betahat.api import predicting
+
         predictor = predicting.predictor_of(self._model, self._covariance, interval, level, scale)
         return predicting.predict(predictor, self._flavour, new)
 
@@ -341,6 +339,10 @@ class Fit(Displayed):
         ...     print(file.readline())
         island,fitted,se,extrapolated
         """
+        from betahat.api import predicting
+        from betahat.api.new_rows import new_rows
+        from betahat.storage.output_files import PREDICTIONS, replacing
+
         predictor = predicting.predictor_of(self._model, self._covariance, interval, level, scale)
         names = [ids] if isinstance(ids, str) else ids
         source = new_rows(new, self._model.design.bound)
@@ -364,6 +366,8 @@ class Fit(Displayed):
         >>> fit.test("species")
         species = 0: F(2, 338) = 18.39, p = 2.62e-08
         """
+        from betahat.inference import hypotheses
+
         texts = unlisted(restrictions)
         return _voiced(_placed(hypotheses.test(self._model, self._covariance, texts), self._model, texts))
 
@@ -373,6 +377,8 @@ class Fit(Displayed):
         >>> round(fit.estimate("species[T.Gentoo] - species[T.Chinstrap]")["estimate"][0], 1)
         473.3
         """
+        from betahat.inference import hypotheses
+
         found, reasons = hypotheses.estimate(self._model, self._covariance, unlisted(expressions))
         warn(reasons)
         return self._table(found.columns(level))
@@ -383,6 +389,8 @@ class Fit(Displayed):
         >>> fit.equivalence("species[T.Chinstrap]", margin=400).p < 0.05
         True
         """
+        from betahat.inference import hypotheses
+
         return _voiced(hypotheses.equivalence(self._model, self._covariance, expression, margin))
 
     def bootstrap(
@@ -402,6 +410,8 @@ class Fit(Displayed):
         >>> round(found.low, -2), round(found.high, -2)
         (300.0, 600.0)
         """
+        from betahat.api.resampling import bootstrap_of
+
         texts = unlisted(expressions)
         return bootstrap_of(self._model, self._covariance, self._flavour, texts, method, reps, level, seed)
 
@@ -422,6 +432,8 @@ class Fit(Displayed):
         >>> fit.permute("flipper_length_mm", within="species", reps=1000, seed=1).p
         0.001
         """
+        from betahat.api.resampling import permutation_of
+
         return permutation_of(self._model, self._covariance, self._flavour, column, within, term, reps, seed)
 
     def anova(self, type: int = 1) -> Table:
@@ -430,6 +442,8 @@ class Fit(Displayed):
         >>> fit.anova(type=2)["df"].to_list()
         [1, 2, 338]
         """
+        from betahat.inference import anova
+
         columns, reasons = anova.anova(self._model, self._covariance, type)
         warn(reasons)
         return self._table(columns)
@@ -440,10 +454,14 @@ class Fit(Displayed):
         >>> round(fit.vif()["gvif"][0], 2)
         4.51
         """
+        from betahat.diagnostics import collinearity
+
         return self._table(collinearity.vif(self._model))
 
     @cached_property
     def _findings(self) -> list[Finding]:
+        from betahat.diagnostics import checks
+
         return checks.check(self._model, self._covariance)
 
     def check(self) -> Table:
@@ -489,6 +507,7 @@ class Fit(Displayed):
         >>> fit.means("species").tidy()["estimate"].round().to_list()
         [4147.0, 3940.0, 4414.0]
         """
+        from betahat.api.margins import marginal
         from betahat.prediction.margins import means
 
         return marginal(
@@ -514,6 +533,7 @@ class Fit(Displayed):
         >>> fit.differences("species", versus="Adelie").tidy()["contrast"].to_list()
         ['Chinstrap - Adelie', 'Gentoo - Adelie']
         """
+        from betahat.api.margins import marginal
         from betahat.prediction.margins import differences
 
         found = differences(self._model, self._covariance, column, versus, by, at, over, adjust, level)
@@ -535,6 +555,7 @@ class Fit(Displayed):
         >>> crossed.slopes(by="species").tidy()["estimate"].round(1).to_list()
         [32.8, 34.6, 54.6]
         """
+        from betahat.api.margins import marginal
         from betahat.prediction.margins import slopes
 
         return marginal(slopes(self._model, self._covariance, column, by, at, over, level), self._flavour)
@@ -552,6 +573,9 @@ class Fit(Displayed):
         >>> round(fit.cv("loo").rmse), round(fit.cv(by="year").rmse)
         (377, 395)
         """
+        from betahat.api.validation import CrossValidation, checked_scheme
+        from betahat.many.cross_validation import validate
+
         scheme, kind = checked_scheme(folds, by, seed), self._covariance.kind
         result = CrossValidation(validate(self._model, scheme.keeping_whole([kind])), kind, self._flavour)
         warn(result.notes)
@@ -567,6 +591,8 @@ class Fit(Displayed):
         >>> round(found.simple_slope, 3), round(found.estimate, 3)
         (-0.085, 0.2)
         """
+        from betahat.api.explanations import explanation
+
         return explanation(self._model, self._covariance, term, checked_level(level), lambda: self.notes)
 
     def sensitivity(
@@ -585,6 +611,8 @@ class Fit(Displayed):
         >>> round(fit.sensitivity("flipper_length_mm").robustness_value, 3)
         0.506
         """
+        from betahat.api.sensitivity import sensitivity
+
         return sensitivity(self._model, self._covariance, self._flavour, term, benchmark, times, level)
 
     def partial(self, term: str) -> Table:
@@ -610,6 +638,7 @@ class Fit(Displayed):
         >>> round(math.cos(fit.geometry().angle) ** 2, 4), round(fit.r2, 4)
         (0.7826, 0.7826)
         """
+        from betahat.api.explanations import Geometry
         from betahat.explain.geometry import triangle
         from betahat.present.pages.geometry import geometry_page
 
@@ -677,6 +706,7 @@ class Fit(Displayed):
         Sampling distribution of the coefficients for body_mass_g
         ...
         """
+        from betahat.api.sampling import SamplingDistribution
         from betahat.planning.joint_distribution import JointDistribution
 
         return SamplingDistribution(JointDistribution(self._model, self._covariance))
@@ -702,6 +732,8 @@ class Fit(Displayed):
         >>> found.target == fit.coef, found.coverage["flipper_length_mm"] > 0.93
         (True, True)
         """
+        from betahat.api.simulation import SimulationRequest
+
         kind = kind_of(self.vcov if vcov is None else vcov)
         request = SimulationRequest(beta, mean, errors, kind, reps, level, seed)
         return request.run_on_fit(self._model, self._covariance.kind, sigma)
@@ -730,6 +762,7 @@ class Fit(Displayed):
         >>> round(fit.plan("species[T.Gentoo]", n=200, effect=300).power, 3)
         0.669
         """
+        from betahat.api.planning import plan_for
         from betahat.planning.power.pilot import Pilot
 
         return plan_for(
@@ -791,6 +824,8 @@ class Fit(Displayed):
 
         >>> fit.report("report.html", title="What makes a penguin heavy?")
         """
+        from betahat.api.reporting import write_report
+
         write_report({"Model": reportable(self)}, path, title, level, labels, randomised)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -800,6 +835,7 @@ class Fit(Displayed):
         >>> bh.load("model.json").coef == fit.coef
         True
         """
+        from betahat.storage.output_files import replacing
         from betahat.storage.writing import dump
 
         with replacing(path, self._model.input_files) as file:
@@ -853,6 +889,9 @@ class Fit(Displayed):
 
     def __maketables_stat__(self, key: str) -> float | str | None:
         """A statistic under maketables' name for it, or None where the fit has none."""
+        from betahat.inference.glance import glance
+        from betahat.present.table.comparison import error_kind
+
         model = self._model
         if key == "se_type":
             return error_kind(self._covariance)
@@ -898,6 +937,8 @@ def parts_of(fit: Fit) -> FitParts:
 
 
 def reportable(fit: Fit) -> Reportable:
+    from betahat.api.reporting import Reportable
+
     return Reportable(
         fit._model,
         fit._coefficients,
@@ -917,6 +958,11 @@ def announced(model: Model, covariance: Covariance, flavour: Flavour) -> Fit:
 
 def _placed(test: Test, model: Model, restrictions: Sequence[str]) -> Test:
     """With the values of the other variables at which it holds, if the model has products at all."""
+    from betahat.explain.conditions import conditions
+    from betahat.inference import hypotheses
+    from betahat.prediction.typical import Values
+    from betahat.present.pages.explanations.place import place
+
     if all(len(term.factors) + len(term.products[-1]) < 2 for term in model.design.raw_columns.terms):
         return test
     values = Values(model)

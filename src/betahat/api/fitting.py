@@ -21,7 +21,6 @@ from betahat.formula.tree import Call, Column, Formula, Panel, Variable
 from betahat.frame.crossed import crossed_names, with_crossed
 from betahat.frame.deriving import for_fit
 from betahat.frame.model_frame import not_distributed
-from betahat.inference.nested import compare
 from betahat.inference.specification import Specification
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import Source, matrix_source, open_source
@@ -196,6 +195,8 @@ def anova(*fits: Fit) -> Table:
     >>> round(bh.anova(small, big)["f"][1], 2)
     18.39
     """
+    from betahat.inference.nested import compare
+
     if not all(isinstance(fit, Fit) for fit in fits):
         raise RequestError("bh.anova takes fits, as in bh.anova(small, big).")
     parts = list(map(parts_of, fits))
