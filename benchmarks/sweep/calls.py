@@ -29,7 +29,7 @@ SUBJECTS = {
     "subsets": "bh.subsets(F, data)",
     "bootstrap": 'clustered.bootstrap("x0", seed=1)',
     "permutation": 'fit.permute("x0", reps=20, seed=1)',
-    "simulation": "fit.simulate(seed=1)",
+    "simulation": "short.simulate(seed=1)",
     "distribution": "fit.sampling_distribution()",
     "plan": 'fit.plan("x0", effect=0.1, power=0.9)',
     "design": 'bh.design("~ a * b + I(a**2)", {"a": (0, 1), "b": (0, 1)}, n=12)',

@@ -2,6 +2,9 @@
 
 import datetime
 import pickle
+import re
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -60,7 +63,7 @@ def test_groups_and_responses_equal_separate_fits(right, options):
     data.loc[(data["h"] == "u") & (data["g"] == "a"), "g"] = "b"  # one group lacks the reference level
     fits = bh.ols_each(f"y + v + u ~ {right}", data, by="h", **options)
     assert list(fits) == [(response, level) for response in "yvu" for level in "uv"]
-    assert fitted_alone(fits) == (set(fits) if right in ("poly(x, 2)", "x | year") else set())
+    assert fitted_alone(fits) == (set(fits) if right == "poly(x, 2)" else set())
     for response, level in fits:
         alone = bh.ols(f"{response} ~ {right}", data[data["h"] == level], **options)
         assert_same_tables(fits, f"response == '{response}' and h == '{level}'", alone)
@@ -258,6 +261,63 @@ def test_small_uneven_groups_equal_separate_fits(vcov, right):
     assert len(fitted_alone(fits)) < 12 or len(getattr(vcov, "columns", ())) == 2
 
 
+def uneven_groups():
+    """From 3 to 300 rows, with gaps, levels that some lack, singletons, and one lone treated firm."""
+    rng, data = np.random.default_rng(2), panel(1000)
+    data["part"] = rng.geometric(0.3, 1000).clip(max=12)
+    data = data.assign(
+        firm=rng.integers(45, size=1000),
+        t=2000 + data.x,
+        moment=rng.permutation(1000),
+        day=rng.integers(30, size=1000),
+        y=data.y.mask(data.index % 37 == 0),
+    )
+    data = data.assign(division=data.firm % 30, treated=1.0 * (data.firm < np.where(data.part == 2, 1, 20)))
+    return data[(data.part % 3 > 0) | (data.g != "a")]
+
+
+CR2, CR3 = (bh.Cluster("firm", kind=kind) for kind in ("CR2", "CR3"))
+BY_ROWS = [CR2, CR3, bh.HAC(), bh.HAC(2, "moment"), bh.HAC(time="day")]
+ABSORBING = ["classical", "HC1", bh.Cluster("firm"), bh.Cluster("division"), bh.HAC(time="moment")]
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"counts": "c"}], ids=str)
+@pytest.mark.parametrize(
+    ("right", "vcov"),
+    [
+        *((right, vcov) for right in ("t + treated + g", "0 + g + x", "1") for vcov in BY_ROWS),
+        *((right, vcov) for right in ("t + x:z | firm", "g + treated | h:year") for vcov in ABSORBING),
+    ],
+    ids=str,
+)
+def test_small_groups_share_the_work_of_costly_covariances_and_of_an_effect(right, vcov, options):
+    data = uneven_groups()
+    options = {} if vcov == bh.HAC() and "counts" in options else options  # such rows have no order
+    fits = bh.ols_each(f"y ~ {right}", data, by="part", vcov=vcov, **options)
+    for part in sorted(set(data.part)):
+        alone = partial(bh.ols, f"y ~ {right}", data[data.part == part], vcov=vcov, **options)
+        if part in fits.failed:
+            with pytest.raises(bh.BetahatError, match=re.escape(fits.failed[part])):
+                alone()
+        else:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* is aliased|The fit is exact")
+                assert_same_tables(fits, f"part == {part}", alone())
+    one_by_one = (vcov == CR2 and "weights" in options) or ("counts" in options and vcov == ABSORBING[-1])
+    assert one_by_one or 1 not in fitted_alone(fits)
+
+
+@pytest.mark.parametrize("spoil", [{"x": np.inf}, {"w": -1.0}, {"c": 0.5}], ids=str)
+@pytest.mark.parametrize(("right", "vcov"), [("x | firm", "HC1"), ("x", bh.HAC(time="moment")), ("x", CR3)])
+def test_a_bad_value_in_a_small_group_spoils_no_other(spoil, right, vcov):
+    data = uneven_groups().dropna().astype({"c": float}).query("part < 4")
+    data.loc[data.index[data.part == 2][0], list(spoil)] = list(spoil.values())
+    fits = bh.ols_each(f"y ~ {right}", data, by="part", vcov=vcov, weights="w", counts="c")
+    assert list(fits.failed) == [2]
+    assert fitted_alone(fits) == {2}
+    assert_same_tables(fits, "part == 3", fits[3])
+
+
 @pytest.mark.parametrize("spoil", [-1, 0.5])
 def test_a_bad_count_fails_its_own_group(spoil):
     data = panel().astype({"c": float})
@@ -274,6 +334,9 @@ def test_a_bad_count_fails_its_own_group(spoil):
         ("y ~ x + g", {"vcov": bh.Cluster("firm")}),
         ("y ~ log(z) + I(x * (h == 'u'))", {}),
         ("y ~ ns(x, df=2)", {}),
+        ("y + w ~ x | year", {"vcov": "HC1"}),
+        ("y ~ x", {"vcov": bh.HAC(1)}),
+        ("y ~ x + g", {"vcov": bh.Cluster("firm", kind="CR2")}),
     ],
 )
 def test_groups_stream_from_files_and_dask(formula, options, where, tmp_path, monkeypatch):

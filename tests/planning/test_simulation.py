@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
+from scipy.stats import ks_2samp
 from support.compare import assert_close, numbers
 from support.notes import expecting
 
@@ -274,3 +275,15 @@ def test_fits_that_cannot_be_simulated_say_why(fit, rows):
         with pytest.raises(bh.RequestError, match=message):
             refused.simulate()
     assert exact.simulate(sigma=1, vcov="HC3", seed=1).coverage["x"] > 0.92
+
+
+def test_many_rows_need_no_error_of_their_own(monkeypatch):
+    """The shortcut has the distribution of the long way, misfit included."""
+    rows = {"x": np.linspace(0, 3, 12)}
+    options = {"mean": lambda data: np.square(data["x"]), "sigma": 0.7, "reps": 20_000, "seed": 1}
+    long = bh.simulate("~ x", rows, **options)
+    monkeypatch.setattr("betahat.planning.simulation.samples._MANY", 11)
+    short = bh.simulate("~ x", rows, **options)
+    assert (short.draws != long.draws).all()
+    for name in ("draws", "standard_errors"):
+        assert ks_2samp(getattr(short, name), getattr(long, name)).pvalue.min() > 0.01

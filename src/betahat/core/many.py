@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
@@ -24,14 +25,28 @@ class Figures(Statistics[Floats]):
 
     HEAD = 7  # the rows before the coefficients
 
-    def __init__(self, rows: Floats, known_sigma: float | None = None) -> None:
+    def __init__(self, rows: Floats, known_sigma: float | None = None, effect: Floats | None = None) -> None:
+        """With an absorbed effect the rows are of demeaned columns, and `effect` has its rank and the TSS."""
         # `error` is the largest relative error of a coefficient; NaN where the fit must be made the long way.
         self.nobs, self.rank, self.centred, self.rss, ess, self.error = rows[: self.HEAD - 1]
         self.log_weight = self.fitted = rows[self.HEAD - 1]  # that of a run; a window's at its own row
         self.coef, self.unit_se = rows[self.HEAD :].reshape(2, (len(rows) - self.HEAD) // 2, *rows.shape[1:])
         self.rows, self.df_model, self.df_resid = rows, self.rank - self.centred, self.nobs - self.rank
-        self.explained = np.maximum(ess, 0) * (self.df_model > 0)
-        self.tss, self.known_sigma = self.explained + self.rss, known_sigma
+        self.ess = self.explained = np.maximum(ess, 0) * (self.df_model > 0)
+        self.tss, self.known_sigma, self.effect = self.ess + self.rss, known_sigma, effect
+        if effect is not None:
+            self.df_resid, self.tss, self.centred = self.df_resid - effect[0], effect[1], np.ones_like(ess)
+            self.explained = np.maximum(self.tss - self.rss, 0)
+
+    def only(self, chosen: Flags | Indices) -> Figures:
+        effect = None if self.effect is None else self.effect[:, chosen]
+        return Figures(self.rows[:, chosen], self.known_sigma, effect)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Figures]) -> Figures:
+        effects = [own.effect for own in parts if own.effect is not None]
+        rows = np.hstack([own.rows for own in parts])
+        return cls(rows, parts[0].known_sigma, np.hstack(effects) if effects else None)
 
 
 def summarise_runs(block: Block, starts: Indices) -> tuple[Doubled, Floats]:

@@ -38,6 +38,14 @@ class RowGroups(NamedTuple):
     def size(self) -> int:
         return len(self.starts) - 1
 
+    def only(self, groups: Indices) -> RowGroups:
+        """These groups, in this order."""
+        sizes = self.starts[groups + 1] - self.starts[groups]
+        starts = np.append(0, np.cumsum(sizes))
+        return RowGroups(
+            starts, self.order[np.arange(starts[-1]) + (self.starts[groups] - starts[:-1]).repeat(sizes)]
+        )
+
     def spans(self, width: int) -> list[slice]:
         """Runs of groups so short that `width` values for each of them stay in the cache."""
         step = max(2**17 // max(width, 1), 1)

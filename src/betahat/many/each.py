@@ -1,13 +1,13 @@
 """One fit per group, per response or per formula.
 
 The kernel solves the ordinary ones together. Any other (an aliased column, a column that needs a second
-pass, an exact fit, absorbed effects) is fitted on its own, exactly as `ols` would fit its rows.
+pass, an exact fit, two absorbed effects) is fitted on its own, exactly as `ols` would fit its rows.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from betahat.columns.groups import Keys, sorted_groups
 from betahat.core.arrays import Indices
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kinds import CLASSICAL
+from betahat.covariance.small_fits import serves
 from betahat.errors import BetahatError, DataError, RequestError
 from betahat.formula import label
 from betahat.formula.functions import learns
@@ -25,6 +26,7 @@ from betahat.frame.model_frame import rebinding
 from betahat.frame.raw_chunk import data_changed
 from betahat.inference.known_df import without_rows
 from betahat.inference.specification import Specification
+from betahat.many.absorbing import has_one_plain_effect
 from betahat.many.held import Whole, reading_notes
 from betahat.many.held_groups import HeldGroups
 from betahat.many.listed import fit_sharing
@@ -34,6 +36,7 @@ from betahat.model.least_squares import too_few_rows
 from betahat.model.model import Model
 from betahat.sources import Field, Source
 
+_SMALL = 2**12  # rows. Beyond that the fixed cost of a fit of its own no longer counts
 _LEFT_SIDE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*'|[^~`"'])*~""")
 
 Outcome: TypeAlias = tuple[Model, Covariance] | BetahatError
@@ -134,7 +137,8 @@ def _fit_each(
         return Each(
             specification, models, bool(listed), {}, (), one, {}, outcomes, 0, None, notes, source.files
         )
-    suited = [m for m, model in enumerate(models) if _suits_the_kernel(model, source, by)]
+    able = [m for m, model in enumerate(models) if _suits_the_kernel(model, source, by)]
+    suited = [m for m in able if models[m].kind.batched and not models[m].formula.effects]  # sums will do
     groups = (
         HeldGroups.of(whole, by)
         if whole
@@ -149,6 +153,8 @@ def _fit_each(
     else:
         for chosen in groups.sharing_rows(specification):
             together.update(zip(chosen, groups.together(_of_responses(specification, chosen)), strict=True))
+    if by and (by_rows := {m: models[m] for m in able if m not in suited}):
+        together |= _small_groups(groups, by_rows)
     left = np.ones((len(models), count), bool)
     alone: dict[tuple[int, int], Outcome] = {}
     for m, parts in together.items():
@@ -167,6 +173,17 @@ def _fit_each(
     order = sorted_groups(groups.keys, list(fields.values())) if by else np.zeros(1, np.int64)
     found_all = (order, together, dict(sorted(alone.items())), groups.ungrouped, groups, (), source.files)
     return Each(specification, models, bool(listed), fields, groups.keys, *found_all)
+
+
+def _small_groups(
+    groups: HeldGroups | StreamedGroups, models: Mapping[int, Specification]
+) -> dict[int, list[Together]]:
+    """For models that need all the rows of a group at once."""
+    parts: dict[int, list[Together]] = {m: [] for m in models}
+    for own, held in groups.held(np.flatnonzero(groups.sizes <= _SMALL)):
+        for m, model in models.items():
+            parts[m] += [part._replace(groups=own[part.groups]) for part in held.together(model)[0]]
+    return {m: Together.joined(own) for m, own in parts.items()}
 
 
 def _held(source: Source, bound: BoundFormula, client: Any) -> Whole | None:
@@ -194,6 +211,11 @@ def lighter(found: Outcome, reason: str) -> Outcome:
 def _suits_the_kernel(model: Specification, source: Source, by: Sequence[str]) -> bool:
     """A covariance that has a form for many fits, and columns that are the same in whichever group."""
     contradictory = model.known_sigma is not None and model.kind != CLASSICAL
-    if not model.kind.batched or contradictory or model.formula.effects:
+    effect = bool(model.formula.effects)
+    if contradictory or (effect and not has_one_plain_effect(model.formula)):
+        return False
+    if not serves(
+        model.kind, weights=model.weights is not None, counts=model.counts is not None, effect=effect
+    ):
         return False
     return not (by and any(map(learns, model.bind(source).calls())))

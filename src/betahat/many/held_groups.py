@@ -13,6 +13,7 @@ from betahat.columns.groups import Keys, in_use
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Indices
 from betahat.core.codes import in_runs
+from betahat.core.row_groups import RowGroups
 from betahat.core.threads import ordered_map
 from betahat.errors import DataError, FormulaError, LimitError
 from betahat.formula import columns_of
@@ -21,8 +22,10 @@ from betahat.frame.chunk import Chunk
 from betahat.frame.group_scores import Runs
 from betahat.frame.model_frame import ModelFrame
 from betahat.inference.specification import Specification
+from betahat.many.absorbing import MOST_COLUMNS, absorb
 from betahat.many.held import Subset, Whole, groups_in, selected_in
 from betahat.many.together import GroupGrams, GroupSolver, Together
+from betahat.model.fixed_effects import grouping_of
 from betahat.model.least_squares import learn
 from betahat.sources import Source
 
@@ -55,6 +58,17 @@ class HeldGroups:
     @property
     def source(self) -> Source:
         return self.whole.source
+
+    @property
+    def sizes(self) -> Indices:
+        return np.diff(self.starts)
+
+    def held(self, groups: Indices) -> Iterator[tuple[Indices, HeldGroups]]:
+        """These groups, numbered anew."""
+        order = np.arange(self.whole.size) if self.order is None else self.order
+        starts, order = RowGroups(self.starts, order).only(groups)
+        if len(groups):
+            yield groups, HeldGroups(self.whole, tuple(own[groups] for own in self.keys), 0, order, starts)
 
     def rows_of(self, group: int) -> Source:
         rows = np.arange(self.starts[group], self.starts[group + 1])
@@ -92,7 +106,11 @@ class HeldGroups:
                 ).raw_columns
             chunk = Chunk(raw_columns, whole)
             block = chunk.block
+            for term in raw_columns.bound.formula.effects:
+                chunk.grouped(grouping_of(term))  # for its refusals
         except (DataError, FormulaError, LimitError):
+            return [[] for _ in raw_columns.responses]
+        if (effects := raw_columns.bound.formula.effects) and len(block.keys) > MOST_COLUMNS:
             return [[] for _ in raw_columns.responses]
         solver = GroupSolver(specification, raw_columns)
 
@@ -101,9 +119,12 @@ class HeldGroups:
             rows = slice(int(starts[0]), int(starts[-1]))
             own = chunk.take(rows if self.order is None else self.order[rows])
             runs = Runs(own, np.arange(len(starts) - 1), starts - starts[0])
-            return solver.solve(GroupGrams.of(runs), lambda work, _: work(runs), span[0])
+            absorbed = absorb(runs) if effects else None
+            return solver.solve(GroupGrams.of(runs), lambda work, _: work(runs), span[0], absorbed)
 
-        work = self.starts * block.dense + np.arange(len(self.starts)) * 4 * len(block.keys) ** 2
+        # Where rows are held beside their sums, they have all the columns, and some copies.
+        width = block.dense if specification.kind.batched and not effects else 4 * len(block.keys)
+        work = self.starts * width + np.arange(len(self.starts)) * 4 * len(block.keys) ** 2
         cuts = np.searchsorted(work, np.arange(work[0], work[-1], _TASK_VALUES))
         found = ordered_map(solve, pairwise(np.unique([*cuts, len(work) - 1]).tolist()))
         return [Together.joined(part for parts in own for part in parts) for own in zip(*found, strict=True)]

@@ -23,7 +23,8 @@ from betahat.frame.model_frame import ModelFrame
 from betahat.frame.raw_chunk import data_changed
 from betahat.inference.specification import Specification
 from betahat.many.group_rows import Gathered, OneGroup
-from betahat.many.held import Subset, Whole, groups_in, reading_notes
+from betahat.many.held import Whole, groups_in, reading_notes
+from betahat.many.held_groups import HeldGroups
 from betahat.many.together import GroupGrams, GroupSolver, Together
 from betahat.sources import Source
 from betahat.sources.label_codes import representatives
@@ -114,23 +115,23 @@ class StreamedGroups:
         return OneGroup(self.source, self.by, tuple(levels[group : group + 1] for levels in self.keys))
 
     def rows_of_each(self, groups: Indices) -> Iterator[tuple[int, Source]]:
-        """One pass gathers as many groups as memory allows. A larger group is streamed."""
-        most = held_rows(self.bound) // 2
-        large = self.sizes[groups] > most
+        """A group that is too large to hold is streamed."""
+        large = self.sizes[groups] > held_rows(self.bound) // 2
         yield from ((group, self.rows_of(group)) for group in groups[large].tolist())
-        groups = groups[~large]
-        loads = np.cumsum(self.sizes[groups]) // max(most, 1)
+        for own, held in self.held(groups[~large]):
+            yield from zip(own.tolist(), map(held.rows_of, range(len(own))), strict=True)
+
+    def held(self, groups: Indices) -> Iterator[tuple[Indices, HeldGroups]]:
+        """One pass gathers as many of these groups as memory allows, and numbers them anew."""
+        loads = np.cumsum(self.sizes[groups]) // max(held_rows(self.bound) // 2, 1)
         for own in np.split(groups, np.flatnonzero(np.diff(loads)) + 1) if len(groups) else ():
-            work = partial(Gathered.pieces, self.by, tuple(levels[own] for levels in self.keys))
+            keys = tuple(levels[own] for levels in self.keys)
+            work = partial(Gathered.pieces, self.by, keys)
             if not (pieces := replace(self._plain_frame(), binding=False).fold(work, iadd)):
                 raise data_changed()
             gathered = Gathered(pieces)
-            whole, (order, starts) = (
-                Whole(self.source, self.bound, gathered),
-                in_runs(gathered.groups, len(own)),
-            )
-            rows = np.split(np.arange(whole.size) if order is None else order, starts[1:-1])
-            yield from zip(own.tolist(), map(partial(Subset, whole), rows), strict=True)
+            whole = Whole(self.source, self.bound, gathered)
+            yield own, HeldGroups(whole, keys, 0, *in_runs(gathered.groups, len(own)))
 
 
 def held_rows(bound: BoundFormula) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from betahat.core.accuracy import digits_within
 from betahat.core.arrays import Indices
 from betahat.core.doubled import lengths
 from betahat.core.many import Figures
+from betahat.core.threads import ordered_map
 from betahat.covariance.covariance import Covariance
 from betahat.errors import BetahatError
 from betahat.inference import notes
@@ -29,6 +31,7 @@ from betahat.sources import Field
 from betahat.sources.label_codes import objects
 
 Columns = dict[str, NDArray[Any]]
+_TAILS = 2**13  # p-values for a thread at a time, which are most of the cost of a table
 ADJUSTMENTS = {"holm": holm, "bh": benjamini_hochberg}
 
 
@@ -65,7 +68,9 @@ def _kind(fit: Design | Model) -> Hashable:
 def tidy(each: Each, level: float, adjust: str | None = None) -> Columns:
     columns = _stacked(each, list(_coefficients(each)))
     values, se, df = (columns.pop(name) for name in ("estimate", "se", "df"))
-    columns |= tidy_columns(values, se, df, level)
+    spans = (slice(start, start + _TAILS) for start in range(0, max(len(se), 1), _TAILS))
+    parts = list(ordered_map(lambda span: tidy_columns(values[span], se[span], df[span], level), spans))
+    columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if adjust is not None:
         plain, adjusted = columns["p"], columns["p"].copy()
         for family in _places_by([term.partition(" (ref. ")[0] for term in columns["term"]]).values():
@@ -120,7 +125,7 @@ def _coefficients(each: Each) -> Iterator[tuple[int, Any, Mapping[str, Any]]]:
         part = {
             "estimate": found.figures.coef.T.ravel(),
             "se": found.se.T.ravel(),
-            "df": found.df.repeat(len(names)),
+            "df": np.broadcast_to(found.df[: len(names)], found.se.shape).T.ravel(),
         }
         show(key[0], names)
         yield key[0], groups.repeat(len(names)), {"term": np.tile(terms(key, names), len(groups))} | part
@@ -169,8 +174,11 @@ def _of_together(found: Together) -> Columns:
     fits = found.figures
     q = np.where(fits.df_model > 0, fits.df_model, np.nan)
     f = found.chi2 if fits.known_sigma else found.chi2 / q
-    p = chdtrc(q, f) if fits.known_sigma else fdtrc(q, found.df, f)
+    p = chdtrc(q, f) if fits.known_sigma else fdtrc(q, found.df[-1], f)
     row = statistics_of(fits, f, p, digits_within(fits.error), found.vcov)
+    if fits.effect is not None:  # in the place that it has for a single fit
+        before = dict(takewhile(lambda item: item[0] != "f", row.items()))
+        row = before | {"within_r2": fits.ess / (fits.ess + fits.rss)} | row
     row |= {"sigma": np.broadcast_to(fits.sigma, len(f)), "reason": np.full(len(f), "", object)}
     row["reason"][fits.df_resid == 0] = notes.no_freedom(found.design.width)
     return row | {name: row[name].astype(np.int64) for name in ("nobs", "df_model", "df_resid")}

@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -26,10 +26,15 @@ from betahat.core.solve import PLAIN_CANCELLATION
 from betahat.covariance.covariance import relative_variance
 from betahat.covariance.kinds import CLASSICAL
 from betahat.covariance.sandwich import Sandwiches
+from betahat.covariance.small_fits import StackedSatterthwaite, sandwiches
 from betahat.errors import FormulaError, LimitError
 from betahat.frame.group_scores import FoldOfRuns, GroupForms, GroupScores, Runs
 from betahat.inference.specification import Specification
+from betahat.many.absorbing import Absorbed
 from betahat.many.held import regressions
+
+_ROUNDING = 2.0**-50
+_MOST_SHRUNK = 1e4
 
 
 class GroupGrams(NamedTuple):
@@ -59,12 +64,14 @@ class Together(NamedTuple):
     groups: Indices
     figures: Figures
     se: Floats
-    df: Floats
+    df: Floats  # a row for each coefficient and one for the overall test, or one row for them all
     chi2: Floats  # of the overall test
     vcov: NDArray[Any]
 
     def only(self, chosen: Flags) -> Together:
-        figures = Figures(self.figures.rows[:, chosen], self.figures.known_sigma)
+        if chosen.all():
+            return self
+        figures = self.figures.only(chosen)
         return Together(self.design, self.groups[chosen], figures, *(part[..., chosen] for part in self[3:]))
 
     @classmethod
@@ -72,12 +79,12 @@ class Together(NamedTuple):
         """One for each design, with its groups in order."""
         by_design = defaultdict(list)
         for part in parts:
-            by_design[tuple(map(tuple, part.design.levels.values()))].append(part)
+            by_design[len(part.df), *map(tuple, part.design.levels.values())].append(part)
         return [
             cls(
                 own[0].design,
                 np.concatenate([part.groups for part in own]),
-                Figures(np.hstack([part.figures.rows for part in own]), own[0].figures.known_sigma),
+                Figures.joined([part.figures for part in own]),
                 *(np.concatenate([part[j] for part in own], axis=-1) for j in range(3, len(cls._fields))),
             )
             for own in by_design.values()
@@ -100,10 +107,12 @@ class GroupSolver:
     raw_columns: RawColumns
     _known: dict[bytes, _Columns | None] = field(default_factory=dict)
 
-    def solve(self, grams: GroupGrams, fold: FoldOfRuns, first: int = 0) -> list[list[Together]]:
+    def solve(
+        self, grams: GroupGrams, fold: FoldOfRuns, first: int = 0, absorbed: Absorbed | None = None
+    ) -> list[list[Together]]:
         """For each response. The groups are numbered from `first`, and `fold` reaches their rows."""
         kind, responses = self.specification.kind, len(self.raw_columns.responses)
-        alike, count = list(self._alike(grams)), len(grams.tallies)
+        alike, count = list(self._alike(grams, absorbed)), len(grams.tallies)
         results: list[list[Together]] = [[] for _ in range(responses)]
         if not alike:
             return results
@@ -112,30 +121,41 @@ class GroupSolver:
         head, solved = np.full((Figures.HEAD, responses, count), np.nan), []
         for columns, chosen in alike:
             nobs, log_weight = grams.tallies[chosen].T.copy()
-            rows, eliminated = columns.regressions.by_summary(
-                grams.matrices, chosen, nobs, columns.coding, forms
-            )
+            shared, sound = _after_demeaning(columns, grams, absorbed, chosen)
+            rows, eliminated = shared.by_summary(grams.matrices, chosen, nobs, columns.coding, forms)
             found = Figures(rows)
             found.nobs[:], found.log_weight[:] = nobs, log_weight
             # A full rank means that the rank rule has nothing to say, and so no reference has to move.
-            sure = (found.error < 1e-9) & (found.rank == columns.design.width)
+            sure = (found.error < 1e-9) & (found.rank == columns.design.width) & sound
             for r, used_up in enumerate((found.rank == nobs) & (sure | (nobs < columns.design.width))):
-                results[r] += self._used_up(columns.design, grams, chosen[used_up], rows[:, r, used_up], r)
-            rows[:, ~(sure & (found.nobs > found.rank) & (found.rss > 0))] = np.nan
+                if absorbed is None:
+                    results[r] += self._used_up(
+                        columns.design, grams, chosen[used_up], rows[:, r, used_up], r
+                    )
+            rank = found.rank if absorbed is None else found.rank + absorbed.rank[chosen]
+            rows[:, ~(sure & (found.nobs > rank) & (found.rss > 0))] = np.nan
             head[:, :, chosen] = rows[: Figures.HEAD]
             solved.append((columns.design, chosen, rows, eliminated))
         for r in range(responses):
-            fits = Figures(head[:, r], self.specification.known_sigma)
+            effect = (
+                None
+                if absorbed is None
+                else absorbed.figures(grams.matrices, self.raw_columns.keys.index((-1 - r, 0, ())))
+            )
+            fits = Figures(head[:, r], self.specification.known_sigma, effect)
             own = (
                 forms
                 if responses == 1 or not forms.size
                 else forms[:, :, [r, *range(responses, responses + width)]]
             )
             with np.errstate(all="ignore"):
-                found_all = kind.sandwiches(fits, partial(_scores, grams, own, fits, fold))
+                scores = cache(partial(_scores, grams, own, fits, fold))
+                covariances = sandwiches(kind, fits, scores, absorbed and absorbed.levels)
                 for design, chosen, rows, work in solved:
-                    figures = Figures(rows[:, r], fits.known_sigma)
-                    results[r].append(_together(design, chosen, figures, found_all, work, r - responses))
+                    figures = Figures(
+                        rows[:, r], fits.known_sigma, None if effect is None else effect[:, chosen]
+                    )
+                    results[r].append(_together(design, chosen, figures, *covariances, work, r - responses))
         return [
             [own._replace(groups=own.groups + first) for own in parts if len(own.groups)] for parts in results
         ]
@@ -151,16 +171,22 @@ class GroupSolver:
         weight, total, squares = (grams.matrices[0, groups, i, j] for i, j in ((0, 0), (0, y), (y, y)))
         figures, vcov = Figures(rows), np.full(count, self.specification.kind.name, object)
         found = Together(
-            design, groups, figures, figures.unit_se * np.nan, np.zeros(count), np.full(count, np.nan), vcov
+            design,
+            groups,
+            figures,
+            figures.unit_se * np.nan,
+            np.zeros((1, count)),
+            np.full(count, np.nan),
+            vcov,
         )
         with np.errstate(all="ignore"):
             varies = squares - total**2 / weight > 1e-10 * squares  # a constant response has its own error
         return [found.only(varies & (figures.rss == 0))]
 
-    def _alike(self, grams: GroupGrams) -> Iterator[tuple[_Columns, Indices]]:
+    def _alike(self, grams: GroupGrams, absorbed: Absorbed | None) -> Iterator[tuple[_Columns, Indices]]:
         """The groups, in sets that have the same levels."""
         cells = self._cells(grams.columns)
-        weights, count = grams.matrices[0, :, 0], len(grams.tallies)
+        weights, count = (absorbed.raw if absorbed else grams.matrices)[0, :, 0], len(grams.tallies)
         present = np.ones((count, 64 * (len(cells) // 64 + 1)), bool)
         for j, places in enumerate(cells.values()):
             if places:
@@ -199,6 +225,24 @@ class GroupSolver:
             return None
 
 
+def _after_demeaning(
+    columns: _Columns, grams: GroupGrams, absorbed: Absorbed | None, chosen: Indices
+) -> tuple[Regressions, Flags | bool]:
+    """What was rounding beside a whole column is more beside what is left of it. Where little is, no fit."""
+    if absorbed is None:
+        return columns.regressions, True
+    coding, own = columns.coding, columns.regressions
+    dense = np.zeros((coding.height, len(grams.columns)))
+    dense[coding.rows, coding.columns] = coding.values[0]
+    with np.errstate(all="ignore"):
+        before, after = (((dense @ m[0, chosen]) * dense).sum(axis=2) for m in (absorbed.raw, grams.matrices))
+        shrunk = np.sqrt(before / after)
+    sound = (shrunk < _MOST_SHRUNK).all(axis=1)
+    most = shrunk[sound].max(axis=0, initial=1)
+    rounding = (own.rounding + _ROUNDING * absorbed.rounded) * most + _ROUNDING
+    return replace(own, tolerance=own.tolerance * most + 10 * rounding, rounding=rounding), sound
+
+
 def _scores(grams: GroupGrams, forms: Doubled, fits: Figures, fold: FoldOfRuns) -> GroupScores:
     forms[:, np.isnan(fits.rss)] = 0
     sigma, exponent = np.frexp(fits.sigma)  # in this unit, products stay within float64
@@ -211,28 +255,43 @@ def _scores(grams: GroupGrams, forms: Doubled, fits: Figures, fold: FoldOfRuns) 
 
 
 def _together(
-    design: Design, chosen: Indices, fits: Figures, found: Sandwiches, work: Floats, y: int
+    design: Design,
+    chosen: Indices,
+    fits: Figures,
+    found: Sandwiches,
+    small_sample: StackedSatterthwaite | None,
+    work: Floats,
+    y: int,
 ) -> Together:
     """`work` holds each fit's elimination, in which the response is column `y`."""
     k, se, sure = design.width, fits.sigma * fits.unit_se, ~np.isnan(fits.rss)
-    chi2 = fits.explained / fits.sigma**2
+    chi2, df = fits.ess / fits.sigma**2, found.df[None, chosen]
     if found.meat is not None:
         meat, leftover = found.meat[chosen, :k, :k], np.sqrt(np.einsum("gjj->gj", work[:, :k, :k]))
         root = (np.tril(work[:, :k, :k], -1) + np.eye(k)) / leftover[:, :, None]
-        se = se * np.sqrt(relative_variance(root / fits.unit_se.T[:, None], meat)).T
+        unit = root / fits.unit_se.T[:, None]
+        se = se * np.sqrt(relative_variance(unit, meat)).T
         z = work[:, :k, y] / leftover / fits.sigma[:, None]
         if design.intercept:
             chi2 = quadratic_forms(meat[:, 1:, 1:], z[:, 1:])
+            tested = np.broadcast_to(np.diag(np.arange(k) > 0) * 1.0, meat.shape)
         else:
-            chi2 = _beside(work[:, :k, k] / leftover * fits.centred[:, None], meat, z)
+            tested = _beside(work[:, :k, k] / leftover * (fits.rank - fits.df_model)[:, None])
+            chi2 = quadratic_forms(
+                tested @ meat @ tested + np.eye(k) - tested, (tested @ z[:, :, None])[:, :, 0]
+            )
         sure &= np.isfinite(se).all(axis=0) & np.isfinite(chi2)
+        if small_sample is not None:  # Hotelling's test, as in `wald`
+            df = np.full((k + 1, len(chosen)), np.nan)
+            df[:, sure] = small_sample.dfs(chosen[sure], unit[sure], tested[sure])
+            chi2, df[k] = chi2 * (df[k] - fits.df_model + 1) / df[k], df[k] - fits.df_model + 1
+            sure &= (df[k] > 0) | (fits.df_model == 0)
     chi2 = np.where(fits.df_model > 0, chi2, math.nan)
-    return Together(design, chosen, fits, se, found.df[chosen], chi2, found.descriptions[chosen]).only(sure)
+    return Together(design, chosen, fits, se, df, chi2, found.descriptions[chosen]).only(sure)
 
 
-def _beside(constant: Floats, meat: Floats, z: Floats) -> Floats:
-    """The Wald statistic of all that is orthogonal to the constant, which is zero where none is spanned."""
+def _beside(constant: Floats) -> Floats:
+    """The projection on all that is orthogonal to the constant, which is zero where none is spanned."""
     squares = np.einsum("gi,gi->g", constant, constant)
     along = constant[:, :, None] * constant[:, None] / np.where(squares > 0, squares, 1)[:, None, None]
-    rest = np.eye(z.shape[1]) - along
-    return quadratic_forms(rest @ meat @ rest + along, np.einsum("gij,gj->gi", rest, z))
+    return np.asarray(np.eye(constant.shape[1]) - along)

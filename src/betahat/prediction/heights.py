@@ -11,7 +11,8 @@ import numpy as np
 
 from betahat.columns.groups import combined, spelled
 from betahat.columns.raw_columns import RESPONSE
-from betahat.core.arrays import Floats
+from betahat.core.arrays import Codes, Floats
+from betahat.core.codes import sum_by
 from betahat.core.doubled import doubled
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.with_constant import with_constant
@@ -118,13 +119,22 @@ def _sums(
 
     for part in chunk.parts(width):
         span = slice(part.start - chunk.start, part.start - chunk.start + part.size)
-        used = np.flatnonzero((weights[span] > 0) & (groups[span] >= 0))
-        weight, group, rest = weights[span][used], groups[span][used], part.fitted - linear(part)
+        weight, rest = weights[span], part.fitted - linear(part)
+        group = np.where(weight > 0, groups[span], -1).astype(np.int32)
         for p, point in enumerate(points):
             rows = part.at(point)
             with np.errstate(all="ignore"):
-                eta = (linear(rows) + rest)[used]
+                eta = linear(rows) + rest
                 mean, slope = (eta, 1.0) if scale is None else (scale.mean(eta), scale.slope(eta))
-                for j, values in enumerate([*(identity.values(rows.raw)[:, used] * slope), mean]):
-                    sums[j, :, p] += np.bincount(group, weight * values, len(places))
+                gradients = identity.values(rows.raw)
+                gradients *= slope * weight
+                sums[:-1, :, p] += _by_group(group, len(places), gradients)
+                sums[-1:, :, p] += _by_group(group, len(places), (mean * weight)[None])
     return sums
+
+
+def _by_group(groups: Codes, count: int, columns: Floats) -> Floats:
+    """Adding to one place row after row is slow, so a lone group is summed outright."""
+    if count == 1 and groups.min() == 0:
+        return np.asarray(columns.sum(axis=1, keepdims=True))
+    return sum_by(groups, count, columns.T).T

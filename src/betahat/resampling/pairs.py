@@ -49,6 +49,7 @@ class PairsDraws(NamedTuple):
             grams, size = partial(_demeaned_anew, units.rows, codes, spans), min(16, 2**22 // count)
         else:
             grams, size = _Added(RowGroups.of(codes, count), sides, spans), max(2**14 // count, 64)
+            size = size if count * width**2 <= 2 * _HELD_VALUES else 256  # each batch makes the tables anew
         size = min(size, 2**22 // width**2)
         changes = in_batches(lambda own: _solved(grams(own), loadings), reps, size, seed, threads=True)
         return cls(count, changes)
@@ -71,7 +72,8 @@ class _Added:
         self.i, self.j = np.triu_indices(self.width)
 
         def table(place: int) -> Floats:
-            return np.ascontiguousarray(groups.grams(sides, spans[place])[:, self.i, self.j])
+            grams = groups.grams(sides, spans[place])
+            return grams.reshape(len(grams), -1).take(self.i * self.width + self.j, axis=1)
 
         self.table = cache(table) if groups.size * len(self.i) <= _HELD_VALUES else table
 

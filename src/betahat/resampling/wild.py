@@ -118,7 +118,9 @@ def _sums(units: Units, loadings: Floats, reps: int) -> _Sums:
     rows = units.rows
     codes, count = units.codes(rows)
     both = np.array([rows.residuals, pulls := loadings @ rows.q])
-    q = np.array([sum_by(codes, count, (rows.q * own).T) for own in both])
+    q = both[:, :, None] * rows.q.T
+    if units.cluster is not None:
+        q = np.array([sum_by(codes, count, own) for own in q])
 
     def effects(v: Floats) -> Floats:
         assert rows.demean is not None

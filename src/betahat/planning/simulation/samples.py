@@ -14,6 +14,7 @@ from betahat.core.arrays import Floats
 from betahat.core.doubled import lengths
 from betahat.core.threads import ordered_map
 from betahat.covariance.kind import CovarianceKind
+from betahat.covariance.kinds import CLASSICAL
 from betahat.errors import DataError, counted, listing
 from betahat.inference.distributions import t_critical
 from betahat.planning.simulation.fixed_design import FixedDesign
@@ -22,6 +23,7 @@ from betahat.planning.simulation.sample_scores import Estimator
 from betahat.planning.simulation.truth import Truth
 
 _CHUNK_VALUES = 2**16  # errors drawn at a time: they stay in the cache, and Python's share stays small
+_MANY = 10_000  # observations. With fewer, one seed gives the same samples under every covariance
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,22 @@ class _Sampler:
 
     def chunks(self) -> Iterator[tuple[slice, _Draws]]:
         """A user's function need not be safe for threads, so it is called from this one, in order."""
+        if self.noise.kind == "normal" and self.settings.kind == CLASSICAL and len(self.fixed.q) > _MANY:
+            return iter([(slice(None), self._without_errors())])
         step, reps = max(_CHUNK_VALUES // len(self.fixed.q), 1), self.settings.reps
         spans = (slice(start, min(start + step, reps)) for start in range(0, reps, step))
         in_turn = self.noise.sd is None or self.fixed.demean is not None  # the solver has threads of its own
         return map(self._chunk, spans) if in_turn else ordered_map(self._chunk, spans)
+
+    def _without_errors(self) -> _Draws:
+        """Q'e is standard normal, and the RSS is an independent chi-square, so no row's error is needed."""
+        model, settings, rng = self.fixed.model, self.settings, np.random.default_rng(self.settings.seed)
+        along = rng.standard_normal((settings.reps, model.solution.rank))
+        if settings.known_sigma is not None:
+            return _Draws(along, np.full((1, 1), settings.known_sigma / settings.sigma), None)
+        misfit = 0.0 if self.misfit is None else float(self.misfit @ self.misfit)
+        rss = rng.noncentral_chisquare(model.df_resid, misfit, (settings.reps, 1))
+        return _Draws(along, np.sqrt(rss / model.df_resid), None)
 
     def _chunk(self, span: slice) -> tuple[slice, _Draws]:
         """Each chunk has a stream of its own, so the draws do not depend on the number of threads."""
