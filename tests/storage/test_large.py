@@ -13,8 +13,9 @@ from support.notes import expecting
 from support.samples import panel
 
 import betahat as bh
+from betahat.api.fit import parts_of
 
-pytestmark = expecting()
+pytestmark = expecting("aliased")
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,32 @@ def test_many_levels_load_bit_for_bit(saved):
     for again in (bh.load(path), pickle.loads(pickle.dumps(fit))):
         assert np.array_equal(again.cov, fit.cov)
         assert again.predict(panel(3600), "prediction").equals(fit.predict(panel(3600), "prediction"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "left_out"),
+    [
+        ("y ~ x + C(firm)", True),
+        ("y ~ 0 + C(firm) + x + I(2 * x)", True),
+        ("y ~ x + C(firm) | year", True),
+        ("y ~ x + close + C(firm)", False),
+    ],
+)
+def test_a_large_root_is_saved_only_if_the_summary_does_not_give_it(formula, left_out, tmp_path):
+    data = panel(1200)
+    data["close"] = data["x"] + 1e-10 * np.random.default_rng(1).normal(size=1200)  # needs a second pass
+    (fit := bh.ols(formula, data)).save(path := tmp_path / "model.json")
+    assert (json.loads(path.read_text())["model"]["solution"]["root"] is None) == left_out
+    assert np.array_equal(parts_of(bh.load(path)).model.solution.root, parts_of(fit).model.solution.root)
+
+
+def test_a_summary_without_a_root_for_the_kept_columns_is_refused(tmp_path):
+    bh.ols("y ~ x + C(firm)", panel(1200)).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["model"]["summary"]["gram"] = np.ones(document["model"]["summary"]["gram"]["shape"]).tolist()
+    path.write_text(resealed(json.dumps(document)))
+    with pytest.raises(bh.DataError, match="root does not follow from the summary"):
+        bh.load(path)
 
 
 def test_the_checksum_is_the_one_that_the_manual_defines(saved):

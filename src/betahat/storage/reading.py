@@ -33,6 +33,7 @@ from betahat.model.model import Model, Rounding, SavedMeans
 from betahat.sources.label_codes import objects
 from betahat.storage.formulas import read_formula
 from betahat.storage.migration import from_version_1
+from betahat.storage.roots import solved_root
 from betahat.storage.values import DamagedError, Value, listed
 from betahat.storage.writing import FORMAT, VERSION, checksum
 
@@ -44,19 +45,24 @@ _BAND = 256  # rows of a Gram matrix that are checked at a time
 def load(path: str | os.PathLike[str]) -> tuple[Model, Covariance]:
     if not isinstance(path, str | os.PathLike):
         raise RequestError(f"Give the path of a saved model, not a value of type {type(path).__name__}.")
-    name = os.fspath(path)
+    return parse(_read(name := os.fspath(path)), name)
+
+
+def _read(name: str) -> bytes:
     try:
         with open(os.path.expanduser(name), "rb") as file:
             start = file.read(4096)  # so that a large file of data is refused unread
-            text = start + file.read() if b"{" in start[:64] else start
+            return start + file.read() if b"{" in start[:64] else start
     except (OSError, ValueError) as error:
         raise DataError(f"Cannot read {name!r}: {getattr(error, 'strerror', None) or error}.") from None
-    return parse(text, name)
 
 
-def parse(text: bytes, name: str) -> tuple[Model, Covariance]:
-    try:
+def parse(content: bytes, name: str) -> tuple[Model, Covariance]:
+    try:  # only two forms of a large file are held at a time
+        text = content.decode(json.detect_encoding(content), "surrogatepass")
+        del content
         document = json.loads(text, parse_int=float)
+        del text
     except (ValueError, RecursionError):
         raise DataError(
             f"{name!r} is not a saved betahat model, or is cut short: it is not valid JSON."
@@ -127,15 +133,16 @@ def _model(record: Value, no_rows: str) -> Model:
     k, terms, absorbed = design.width, raw_columns.bound.formula.effects, record["absorbed"]
     noise = record["noise"]
     absorbed.require(bool(absorbed) == bool(terms) and (noise or not terms))
+    gram = _gram(
+        record["summary"],
+        None if terms else raw_columns,
+        [CONSTANT, *range(k + 1)] if terms else raw_columns.keys,
+    )
     parts = (
         design,
-        _gram(
-            record["summary"],
-            None if terms else raw_columns,
-            [CONSTANT, *range(k + 1)] if terms else raw_columns.keys,
-        ),
+        gram,
         row_counts,
-        _solution(record["solution"], k),
+        _solution(record["solution"], design, gram),
         record["digits"].number(0, 16),
         no_rows,
         record["known_sigma"].number(math.ulp(0)) if record["known_sigma"] else None,
@@ -221,14 +228,18 @@ def _cell(record: Value, raw_columns: RawColumns | None) -> Hashable:
     return term.whole(), product.whole(0, len(laid.products) - 1), cell.texts()
 
 
-def _solution(record: Value, k: int) -> Solution:
+def _solution(record: Value, design: Design, gram: Gram) -> Solution:
+    k = design.width
     kept = np.array([item.flag() for item in record["kept"].list_(k)], bool)
     rank, (numerator, halvings) = int(kept.sum()), record["rss"].list_(2)
     numerator.require(numerator.text().isdecimal())
+    root = record["root"].array((2, rank, k)) if record["root"] else solved_root(design, gram, kept)
+    record["root"].require(root is not None and np.isfinite(root).all(), "does not follow from the summary")
+    assert root is not None
     return Solution(
         kept,
         record["beta"].array((2, k)),
-        record["root"].array((2, rank, k)),
+        root,
         Fraction(int(numerator.text()), 1 << halvings.whole(0, 4 * _WIDEST)),
         record["effects"].array((rank,)),
         record["dependences"].array((k - rank, k)),

@@ -12,7 +12,7 @@ from betahat.core.arrays import Floats
 from betahat.storage.packing import PIECES, pack, unpack
 
 _WORDS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
-_MOST_LISTED = 10_000  # a larger array is packed
+MOST_LISTED = 10_000  # a larger array is packed
 
 
 class DamagedError(Exception):
@@ -22,7 +22,7 @@ class DamagedError(Exception):
 def plain(values: Any) -> Any:
     """A number or an array as strict JSON: what is not finite becomes "nan", "inf" or "-inf"."""
     array = np.asarray(values, float)
-    if array.size > _MOST_LISTED:
+    if array.size > MOST_LISTED:
         return pack(array)
     if np.isfinite(array).all():
         return array.tolist()
@@ -101,7 +101,7 @@ class Value:
         high: float = math.inf,
         *,
         finite: bool = True,
-        longest: int = _MOST_LISTED,
+        longest: int = MOST_LISTED,
     ) -> Floats:
         """An axis of -1 may have any length; if the array is packed, up to `longest`."""
         try:
@@ -115,10 +115,11 @@ class Value:
             want in (-1, got) for want, got in zip(shape, array.shape, strict=True)
         )
         self.require(fits, "has the wrong shape")
-        self.require(
-            not ((array < low) | (array > high)).any() and (np.isfinite(array).all() or not finite),
-            "is out of range",
-        )
+        if array.size:
+            lower, higher = (np.minimum, np.maximum) if finite else (np.fmin, np.fmax)  # the latter skip NaN
+            least, most = lower.reduce(array, None), higher.reduce(array, None)
+            within = not (least < low or most > high)
+            self.require(within and (np.isfinite([least, most]).all() or not finite), "is out of range")
         return array
 
     def _unpacked(self, shape: tuple[int, ...], longest: int) -> Floats:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from betahat.core.gram import Gram
-from betahat.core.solve import Solution
 from betahat.covariance.covariance import Covariance
 from betahat.frame.row_counts import RowCounts
 from betahat.inference.known_df import KnownDf, without_rows
@@ -19,7 +18,8 @@ from betahat.model.model import Model
 from betahat.prediction.saved_means import saved_means
 from betahat.sources import spell
 from betahat.storage.formulas import write_formula
-from betahat.storage.values import listed, plain
+from betahat.storage.roots import solved_root
+from betahat.storage.values import MOST_LISTED, listed, plain
 
 FORMAT = "betahat model"
 VERSION = 2
@@ -86,7 +86,7 @@ def document(model: Model, covariance: Covariance) -> dict[str, Any]:
         "references": [[*place, fate] for place, fate in model.design.references.items()],
         "rows": _row_counts(model.row_counts),
         "summary": _gram(model.gram),
-        "solution": _solution(model.solution),
+        "solution": _solution(model),
         "digits": model.digits,
         "known_sigma": model.known_sigma,
         "noise": model.rounding
@@ -126,13 +126,18 @@ def _gram(gram: Gram) -> dict[str, Any]:
     }
 
 
-def _solution(solution: Solution) -> dict[str, Any]:
-    arrays = ("beta", "root", "dependences", "norms", "spreads", "amplification", "bulk", "error")
-    rss = solution.rss
+def _solution(model: Model) -> dict[str, Any]:
+    """A large root is left out if solving again gives its every bit, which it may not after a second pass."""
+    arrays = ("beta", "dependences", "norms", "spreads", "amplification", "bulk", "error")
+    solution, rss = model.solution, model.solution.rss
+    again = solved_root(model.design, model.gram, solution.kept) if solution.root.size > MOST_LISTED else None
+    implied = again is not None and np.array_equal(again, solution.root)
+    del again
     return {
         "kept": solution.kept.tolist(),
         "effects": plain(solution.qty),
         "rss": [str(rss.numerator), rss.denominator.bit_length() - 1],
+        "root": None if implied else plain(solution.root),
         **{name: plain(getattr(solution, name)) for name in arrays},
     }
 
