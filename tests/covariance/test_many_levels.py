@@ -134,7 +134,9 @@ def test_simulations_and_means_take_the_same_way(data, options):
         own.simulate(reps=20, seed=1).tidy().set_index("term").loc[NAMES].to_numpy(float) for own in fits
     )
     assert_close(*drawn, 1e-7, floor=1e-3)
-    found, truth = (own.means("x", at={"x": [0, 1]}).tidy()[["estimate", "se", "low"]].to_numpy(float) for own in fits)
+    found, truth = (
+        own.means("x", at={"x": [0, 1]}).tidy()[["estimate", "se", "low"]].to_numpy(float) for own in fits
+    )
     assert np.isfinite(truth).all()
     assert_close(found, truth, 1e-7)
 

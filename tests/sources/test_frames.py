@@ -448,3 +448,10 @@ def test_equal_texts_are_one_level_however_python_holds_them(dtype):
     assert found.levels[found.codes].tolist() == (cells * 2)[::-2]
     found = next(open_source({"g": np.array(cells, dtype)}).batches([], ["g"], 1000)).labels("g")
     assert (found.levels.tolist(), found.codes.tolist()) == (names, list(range(len(names))) * 50)
+
+
+def test_objects_are_read_from_a_packed_record_array():
+    rows = [(j, "ab"[j % 2], j + 3.0 * (j % 2)) for j in range(8)]
+    data = np.array(rows, [("x", "i1"), ("g", object), ("y", object)])
+    with pytest.warns(bh.BetahatWarning, match="exact"):
+        assert bh.ols("y ~ x + g", data).coef == pytest.approx({"Intercept": 0, "x": 1, "g[T.b]": 3})

@@ -42,7 +42,8 @@ class Stretch:
     def numbered(self) -> tuple[Codes, list[str] | list[bytes]]:
         """A code for each row, in order of appearance or -1 where missing; and the text of each code."""
         codes = np.empty(self.stop - self.start, np.int32)
-        step = max(-(-len(codes) // thread_count()), _PART_ROWS)
+        threads = thread_count() if len(codes) > _PART_ROWS else 1
+        step = max(-(-len(codes) // threads), _PART_ROWS)
         parts = [(self.start + row, codes[row : row + step]) for row in range(0, len(codes) or 1, step)]
         first, *others = ordered_map(lambda part: _kernels.Texts(self.chunks, *part), parts)
         for other, (_, own) in zip(others, parts[1:], strict=True):
