@@ -51,7 +51,7 @@ def fit_and_use(formula, **options):
         loaded = bh.Fit(*reading.parse(saved, "fuzz.json"), "polars")
     except bh.BetahatError as error:
         raise AssertionError("a saved model does not load") from error
-    np.testing.assert_array_equal(loaded.predict(DATA), fit.predict(DATA))
+    assert loaded.predict(DATA).equals(fit.predict(DATA))
 
 
 def try_formula(text):

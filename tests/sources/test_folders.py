@@ -13,6 +13,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
@@ -247,3 +248,11 @@ def test_a_table_whose_log_cannot_be_read_is_refused(write, log, named):
         with pytest.raises(bh.DataError, match=named):
             open_source(data)
     assert_same_fit("y ~ x", path, ROWS)
+
+
+def test_a_small_file_after_the_first_is_parsed_once(write, monkeypatch):
+    paths, parsed = [write(f"x,g\n{j},a\n{j + 0.5},b\n", f"{j}.csv") for j in range(1, 5)], []
+    read = pl.read_csv
+    monkeypatch.setattr(pl, "read_csv", lambda data, **options: parsed.append(data) or read(data, **options))
+    assert numbers(paths) == [1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5]
+    assert len(parsed) == len(paths) + 1

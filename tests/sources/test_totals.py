@@ -74,7 +74,7 @@ def test_a_total_of_rounded_amounts_as_people_write_them(write, pattern, separat
 @pytest.mark.parametrize("place", ["first", "last", "last, above a note", "subtotals"])
 def test_totals_in_a_long_streamed_file(write, monkeypatch, place, signs):
     monkeypatch.setattr("betahat.sources.files.text.CHUNK_BYTES", 4096)
-    monkeypatch.setattr("betahat.sources.files.totals_input._HELD_CELLS", 4000)
+    monkeypatch.setattr("betahat.sources.files.totals.table_numbers._HELD_CELLS", 4000)
     data = shops(8000)
     data = data.assign(x=data.x - 99, y=data.y - 999) if signs == "mixed" else data
     parts = {"first": [total(data), data], "subtotals": [*subtotalled(data, 4000), total(data)]}
@@ -89,7 +89,7 @@ def test_more_subtotals_than_can_be_found_are_refused(write, monkeypatch):
     monkeypatch.setattr("betahat.sources.files.text.CHUNK_BYTES", 1024)
     path = write(pd.concat(subtotalled(shops(2000), 50)).to_csv(index=False))
     same("y ~ x", path, shops(2000))
-    monkeypatch.setattr("betahat.sources.files.totals_input._HELD_CELLS", 500)
+    monkeypatch.setattr("betahat.sources.files.totals.table_numbers._HELD_CELLS", 500)
     assert "too many rows to find them all" in refusal("y ~ x", path)
 
 

@@ -18,8 +18,9 @@ from betahat.sources.forks import check_polars_threads
 from betahat.sources.memory import SURVEY_ROWS
 from betahat.sources.missing_codes import Extremes, written
 from betahat.sources.mixtures import quoted
-from betahat.sources.respelling import Respelling, as_numbers
+from betahat.sources.respelling import Respelling
 from betahat.sources.source import Batch, Field, Meanings, Reread, Source, SourcePart
+from betahat.sources.spelling import numbers_among
 from betahat.sources.wrappers import SourceWrapper
 
 _SPELLINGS = "\0spellings of "  # starts what a part asks to have reconsidered
@@ -85,7 +86,7 @@ class Interpreted(SourceWrapper):
 
     def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
         extremes = {
-            name: Extremes(self._inner.value_labels(name), as_numbers(self.meanings.keep))
+            name: Extremes(self._inner.value_labels(name), numbers_among(self.meanings.keep))
             for name in numbers
             if self.files and name not in self._sound and self.field(name).is_plain_number
         }

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,18 +12,10 @@ from betahat.core.arrays import Floats
 from betahat.core.arrow import Stored
 from betahat.sources.label_codes import merged, spell, through
 from betahat.sources.source import Batch, Labels, Meanings
+from betahat.sources.spelling import numbers_among
 from betahat.sources.wrappers import BatchWrapper
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
-
-
-def as_numbers(cells: Iterable[str]) -> list[float]:
-    """Those that are numbers."""
-    numbers = []
-    for cell in cells:
-        with suppress(ValueError):
-            numbers.append(float(cell))
-    return numbers
 
 
 class Respelling:
@@ -71,7 +62,7 @@ class Respelling:
 
     def codes(self, name: str) -> list[float]:
         """The numbers that mean missing in a column, in 64 bits and in 32."""
-        codes = as_numbers(self._meanings.missing_in(name))
+        codes = numbers_among(self._meanings.missing_in(name))
         return [*codes, *np.clip(codes, -1e38, 1e38).astype(np.float32).tolist()] if codes else codes
 
     def labels(self, name: str, found: Labels) -> Labels:

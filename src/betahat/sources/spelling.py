@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 from betahat.errors import listing
 
@@ -16,17 +17,18 @@ MISSING_VALUE = frozenset(
     | {"none", "nil", "nat", "n.a.", "#na", "missing", ".", "..", "-", "--", "\u2013", "\u2014"}
 )
 
-SPACES = " \u00a0\u202f\u2009"
+_APOSTROPHES = "'\u2019"
+_SPACES = " \u00a0\u202f\u2009"
 CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|kr\.?|zł)"
 
 
 def number_pattern(decimal: str) -> str:
     """A whole cell that is a number with this decimal mark, perhaps with thousands, a currency or a %."""
     point, other = (r"\.", ",") if decimal == "." else (",", r"\.")
-    western = rf"[1-9][0-9]{{0,2}}(?:[{other}'\u2019{SPACES}][0-9]{{3}})+".replace(r"\u2019", "\u2019")
+    western = rf"[1-9][0-9]{{0,2}}(?:[{other}{_APOSTROPHES}{_SPACES}][0-9]{{3}})+"
     indian = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
     digits = rf"(?:(?:{western}{indian}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+)"
-    gap, sign = f"[{SPACES}]*", "[-+\u2212\u2013]"
+    gap, sign = f"[{_SPACES}]*", "[-+\u2212\u2013]"
     before, after = f"(?:{CURRENCY}{gap})", f"(?:{gap}(?:{CURRENCY}|%))"
     size = f"{digits}(?:[eE][-+\u2212]?[0-9]+)?"
     forms = [
@@ -51,6 +53,15 @@ def looks_like_number(text: str) -> bool:
 
 
 _NUMBERS = (number_pattern("."), number_pattern(","))
+
+
+def numbers_among(cells: Iterable[str]) -> list[float]:
+    """The values of those that Python reads as numbers."""
+    numbers = []
+    for cell in cells:
+        with suppress(ValueError):
+            numbers.append(float(cell))
+    return numbers
 
 
 def alike(levels: Iterable[str]) -> list[str]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -126,7 +125,7 @@ class TypedSource(Source):
 
     @abstractmethod
     def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
-        """The named columns, from the first row to the last, or to about the `limit`."""
+        """The named columns, from the first row on. Those past the `limit` may be spared."""
 
     def field(self, name: str, *, as_labels: bool = False) -> Field:
         dtype = self.dtype(name)
@@ -136,15 +135,18 @@ class TypedSource(Source):
             except Unusable as cause:
                 raise unusable(name, cause) from None
         if dtype == pl.String and not as_labels and name not in self._accepted:
-            head = [
-                FragmentBatch([fragment], 0)
-                for fragment in self.fragments([name], _GLANCE_ROWS)
-                if fragment.places
-            ]
-            if may_be_numbers(batch.labels(name) for batch in head):
+            if may_be_numbers(self._first_labels(name)):
                 refuse_numbers_as_text(name, self.batches((), (name,), SURVEY_ROWS))
             self._accepted.add(name)
         return self._fields[name]
+
+    def _first_labels(self, name: str) -> Iterator[Labels]:
+        rows = 0
+        with closing(self.fragments([name], _GLANCE_ROWS)) as fragments:
+            while rows < _GLANCE_ROWS and (fragment := next(fragments, None)):
+                if fragment.places:
+                    yield FragmentBatch([fragment], 0).labels(name)
+                rows += len(fragment.places)
 
     def grouped_by(self, names: Iterable[str]) -> Source:
         grouped = copy(self)
@@ -182,35 +184,3 @@ def run_query(query: pl.LazyFrame, names: Sequence[str]) -> Iterator[pl.DataFram
     known = query.collect_schema().names()
     # By position, since `pl.col` takes some names for patterns. With no column there would be no rows.
     return query.select(pl.nth([known.index(name) for name in names] or [0])).collect_batches()
-
-
-def _joint_levels(orders: Sequence[list[str]]) -> pl.DataType:
-    """The one order that several files' orders are parts of: the longest of them, or that of numbers."""
-    candidates = [max(orders, key=len)]
-    with suppress(ValueError):
-        candidates.append(sorted(set[str]().union(*orders), key=float))
-    for whole in candidates:
-        if all(_is_subsequence(order, whole) for order in orders):
-            return pl.Enum(whole)
-    return pl.Categorical()
-
-
-def _is_subsequence(part: Sequence[str], whole: Sequence[str]) -> bool:
-    rest = iter(whole)
-    return all(level in rest for level in part)
-
-
-def widest(dtypes: Sequence[Any]) -> pl.DataType:
-    """One type for the values of several that are of one kind."""
-    field = polars_field(dtypes[0])
-    if all(isinstance(dtype, pl.Enum) for dtype in dtypes):
-        return _joint_levels([dtype.categories.to_list() for dtype in dtypes])
-    if field.kind == "text":
-        return pl.String() if pl.String in dtypes else pl.Categorical()
-    if field.kind == "date":
-        return pl.Datetime("us")
-    if field.duration:
-        return pl.Duration("us")
-    if all(dtype.is_integer() for dtype in dtypes):
-        return pl.Int128() if {pl.UInt64, pl.Int128} & {dtype.base_type() for dtype in dtypes} else pl.Int64()
-    return pl.Float64()

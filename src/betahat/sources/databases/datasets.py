@@ -9,10 +9,11 @@ import polars as pl
 import pyarrow as pa
 
 from betahat.sources.columns.column import Unusable
+from betahat.sources.common_type import common_type
 from betahat.sources.databases.columns import from_arrow
 from betahat.sources.databases.results import failures
 from betahat.sources.memory import Names, unusable
-from betahat.sources.streams import Fragment, Places, TypedSource, widest
+from betahat.sources.streams import Fragment, Places, TypedSource
 
 
 class DatasetSource(TypedSource):
@@ -31,7 +32,7 @@ class DatasetSource(TypedSource):
             field = self._dataset.schema.field(self._names.position(name))
             dtype = _series(field, pa.nulls(0, field.type)).dtype
             if isinstance(dtype, pl.Enum):  # its levels are in the files, and not in their schema
-                dtype = widest(
+                dtype = common_type(
                     list({own.columns[name].dtype: None for own in self.fragments([name])}) or [dtype]
                 )
             self._dtypes[name] = dtype
@@ -57,8 +58,6 @@ class DatasetSource(TypedSource):
                 columns = {name: own.cast(self._dtypes.get(name, own.dtype)) for name, own in columns.items()}
                 yield Fragment(columns, Places(range(first, first + batch.num_rows)))
                 first += batch.num_rows
-                if limit and first > limit:
-                    return
 
 
 def _is_parquet(dataset: Any) -> bool:

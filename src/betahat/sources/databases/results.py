@@ -13,7 +13,7 @@ import polars as pl
 
 from betahat.errors import BetahatError, DataError, counted, first_line, without_passwords
 from betahat.sources.columns.column import Unusable
-from betahat.sources.columns.from_polars import polars_field
+from betahat.sources.common_type import common_type, one_of_each_kind
 from betahat.sources.databases.columns import Fetched, from_arrow, from_cells, spelled
 from betahat.sources.databases.sql import SQL
 from betahat.sources.forks import check_polars_threads
@@ -21,7 +21,7 @@ from betahat.sources.frames import is_a
 from betahat.sources.kept_rows import KeptRows
 from betahat.sources.memory import Names, held_parts, unusable
 from betahat.sources.source import SourcePart
-from betahat.sources.streams import Fragment, Places, TypedSource, widest
+from betahat.sources.streams import Fragment, Places, TypedSource
 
 _FIRST_ROWS = 64
 _FETCH_BYTES = 1 << 25
@@ -64,9 +64,7 @@ class QueryResult(TypedSource):
         dtypes = list(self._dtypes[place])
         if len(dtypes) <= 1:
             return dtypes[0] if dtypes else pl.Null()
-        if len({(field.kind, field.duration) for field in map(polars_field, dtypes)}) == 1:
-            return widest(dtypes)
-        return pl.String()
+        return common_type(dtypes) if len(one_of_each_kind(dtypes)) == 1 else pl.String()
 
     def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         dtypes, first = [self.dtype(name) for name in names], 1
@@ -75,8 +73,6 @@ class QueryResult(TypedSource):
             columns = dict(zip(names, map(_as_type, batch, dtypes), strict=True))
             yield Fragment(columns, Places(range(first, first + size)))
             first += size
-            if limit and first > limit:
-                return
 
     def parts(self, numbers: Sequence[str], labels: Sequence[str]) -> list[SourcePart]:
         return held_parts(self, numbers, labels)
@@ -144,11 +140,9 @@ def _object_batches(cursor: Any, names: list[str], rows: list[Any]) -> Iterator[
 
 @contextmanager
 def _cursor(connection: Any) -> Iterator[Any]:
-    """psycopg's plain cursor holds the whole result in memory, and one with a name leaves it on the
-    server.
-    """
-    if not any(
-        is_a(connection, *own) for own in (("psycopg", "Connection"), ("psycopg2.extensions", "connection"))
+    """psycopg's plain cursor holds all the result in memory. One with a name leaves it on the server."""
+    if not (
+        is_a(connection, "psycopg", "Connection") or is_a(connection, "psycopg2.extensions", "connection")
     ):
         with closing(connection.cursor()) as cursor:
             yield cursor

@@ -9,9 +9,10 @@ from betahat.sources.file_options import File, remembering
 from betahat.sources.files.cells import CellTable
 from betahat.sources.files.delimited import DelimitedTable
 from betahat.sources.files.json_lines import JsonTable
-from betahat.sources.files.locations import Format, Location, locate
+from betahat.sources.files.locations import Location, locate
 from betahat.sources.files.parquet_arrow import columnar_table
 from betahat.sources.files.partitions import in_folders
+from betahat.sources.files.signatures import Format
 from betahat.sources.files.stata_spss_sas import StatisticalTable
 from betahat.sources.files.text_source import CellSource
 from betahat.sources.files.typed_source import TypedFiles, TypedTable

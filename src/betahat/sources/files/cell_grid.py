@@ -29,9 +29,15 @@ from betahat.sources.files.header_footer import (
     refuse_statistics,
 )
 from betahat.sources.files.locations import Location
-from betahat.sources.files.total_evidence import END_ROWS, Numbers
-from betahat.sources.files.totals import doubtful_totals, find_totals, may_hold_total
-from betahat.sources.files.totals_input import SHORT_RUN, all_numbers, decimal_marks, numbers_of, readings
+from betahat.sources.files.totals.evidence import END_ROWS, Numbers
+from betahat.sources.files.totals.search import doubtful_totals, find_totals, may_hold_total
+from betahat.sources.files.totals.table_numbers import (
+    SHORT_RUN,
+    all_numbers,
+    decimal_marks,
+    numbers_of,
+    readings,
+)
 from betahat.sources.memory import Names
 from betahat.sources.mixtures import quoted
 from betahat.sources.streams import Places
@@ -88,23 +94,23 @@ class GridTable(CellTable, Generic[Rows]):
         self._searched = options.totals == "keep"
         self._doubtful: list[int] = []  # the rows that look like totals, and do not add up
         rows = self._first_rows(max(options.header or 1, 1))
-        self._heading = TableTop.of(find_header(rows, options, self.title), rows)
+        self._top = TableTop.of(find_header(rows, options, self.title), rows)
         for count in range(1, (options.table_number or 0) + 1):
             found = next(filter(None, map(self._next_table, self._body(0))), None)
             if count == options.table:
                 self._end = found[0].number if found else np.inf
             elif found:
-                self._heading = TableTop.of(found[-1], rows := self._first_rows(found[-1].number))
+                self._top = TableTop.of(found[-1], rows := self._first_rows(found[-1].number))
             else:
                 raise DataError(f"{self.title} has no table {options.table}. Its last is table {count}.")
-        header = self._heading.header
+        header = self._top.header
         body = [row for row in rows if header.number < row.number < self._end]
         self.names = Names(self._settle_names(column_names(header), body))
         self.advice = header_advice(header, options)
 
     @abstractmethod
     def _blocks(self, columns: int) -> Generator[GridBlock[Rows]]:
-        """The whole grid, with its filled rows kept, in blocks that suit so many columns: 0 for a look."""
+        """The whole grid, with its filled rows kept, in blocks that suit so many columns: 0 for a glance."""
 
     @abstractmethod
     def _cells(
@@ -137,7 +143,7 @@ class GridTable(CellTable, Generic[Rows]):
         yield replace(held, last=True)
 
     def _body(self, columns: int) -> Generator[GridBlock[Rows]]:
-        return self._within(self._heading.header.number + 1, columns)
+        return self._within(self._top.header.number + 1, columns)
 
     def _first_rows(self, start: int) -> list[Row]:
         rows: list[Row] = []
@@ -177,12 +183,12 @@ class GridTable(CellTable, Generic[Rows]):
         return _ENDING_ROWS + (self.options.footer or 0)
 
     def search_for_totals(self) -> None:
-        self.look()
+        self.glance_for_totals()
         assert self._marks is not None
         read = partial(self._excerpt, positions=self._positions(self._marks), plain={})
         self._search(map(read, self._body(len(self._marks))))
 
-    def look(self) -> None:
+    def glance_for_totals(self) -> None:
         if self._marks is None:
             self._first(0)
 
@@ -208,7 +214,7 @@ class GridTable(CellTable, Generic[Rows]):
     def _skipped_numbers(self, marks: Mapping[str, str]) -> Numbers | None:
         """A total may include rows that the user leaves out."""
         wanted = np.array(
-            [row for row in self.options.skipped_rows if self._heading.header.number < row < self._end]
+            [row for row in self.options.skipped_rows if self._top.header.number < row < self._end]
         )
         if not len(wanted):
             return None
@@ -243,7 +249,7 @@ class GridTable(CellTable, Generic[Rows]):
         positions = self._positions(names)
         if self._marks is None:
             block, first = self._first(0)
-            if block.last:  # the look has read it all, which halves the work on many small files
+            if block.last:  # the glance has read it all, which halves the work on many small files
                 used = replace(first, cells={name: first.cells[name] for name in names})
                 yield partial(self._checked, block, used)
                 return
@@ -302,14 +308,14 @@ class GridTable(CellTable, Generic[Rows]):
 
     def _next_table(self, block: GridBlock[Rows]) -> list[Row]:
         """The titles and then the header of another table that starts here, if one does."""
-        heading, kept = self._heading, np.flatnonzero(block.kept)
-        if not heading.numeric:
+        top, kept = self._top, np.flatnonzero(block.kept)
+        if not top.numeric:
             return []
         wordy = kept.searchsorted(np.intersect1d(block.grid.without_numbers(), kept, assume_unique=True))
         after_gaps = np.flatnonzero(np.diff(kept) > 1)[:SAMPLE_ROWS] + 1
         if not len(wordy) and not len(after_gaps):
             return []
-        start = (heading.captions or [heading.header])[-1].number
+        start = (top.captions or [top.header])[-1].number
         doubtful = np.concatenate([wordy[:_GLANCE_ROWS], wordy[:SAMPLE_ROWS] + 1, after_gaps])
         near = np.unique(np.clip(doubtful[:, None] + np.arange(-1, 4), 0, len(kept) - 1))
         rows = [Row(block.first - 1, []), *block.rows(kept[near])]
@@ -318,9 +324,7 @@ class GridTable(CellTable, Generic[Rows]):
             if (
                 row.number in numbers
                 and row.number > start
-                and heading.is_followed_by(
-                    rows[at - 1], row, rows[at + 1 : at + 4], self.options.missing_cells
-                )
+                and top.is_followed_by(rows[at - 1], row, rows[at + 1 : at + 4], self.options.missing_cells)
             ):
                 titles = takewhile(lambda above: above.is_remark, rows[at - 1 :: -1])
                 return [*list(titles)[::-1], row]
@@ -329,17 +333,17 @@ class GridTable(CellTable, Generic[Rows]):
     def _refuse_next_table(self, block: GridBlock[Rows]) -> None:
         if not (rows := self._next_table(block)):
             return
-        first, names = rows[0], self._heading.header.filled
+        first, names = rows[0], self._top.header.filled
         shown = f"row {first.number:,}: {quoted(' '.join(first.filled))}"
         choice = f"{option('table', 1)} for the first, or 2 for the next"
         at = first.number - block.first
         apart = len(rows) > 1 or not block.kept[max(at - 1, 0)]
         if (
             not apart
-            and len(first.cells) == len(self._heading.header.cells)
+            and len(first.cells) == len(self._top.header.cells)
             and not set(first.filled) & set(names)
         ):
-            words = dict.fromkeys([*self.options.missing_cells, *map(first.cell, self._heading.numeric)])
+            words = dict.fromkeys([*self.options.missing_cells, *map(first.cell, self._top.numeric)])
             raise DataError(
                 f"{self.title} has words in place of numbers in {shown}.\nIf they mean no value, pass "
                 f"{option('missing', list(words))}. If they head another table, pass {choice}."
@@ -350,10 +354,10 @@ class GridTable(CellTable, Generic[Rows]):
         raise DataError(message)
 
     def doubt(self, name: str) -> str | None:
-        position, captions = self.position(name), self._heading.captions
+        position, captions = self.position(name), self._top.captions
         missing = self.options.meanings.missing_in(name)
         words = [cell for row in captions if is_word(cell := row.cell(position)) and cell not in missing]
-        if not words or position not in self._heading.numeric:
+        if not words or position not in self._top.numeric:
             return None
         numbers = [row.number for row in captions]
         return (

@@ -113,7 +113,7 @@ class CellTable(ABC):
         """The columns that can be read."""
         return [name for name in self.names.unrepeated() if name]
 
-    def look(self) -> None:  # noqa: B027
+    def glance_for_totals(self) -> None:  # noqa: B027
         """Find the totals that the first rows give away."""
 
     def search_for_totals(self) -> None:  # noqa: B027

@@ -51,12 +51,12 @@ class DelimitedTable(GridTable[Records]):
         self._commented_out: set[int] = set()  # the comments that could have been rows of data
         self._comment_mark = mark if options.header == 0 else ""  # a header may look like a comment
         super().__init__(location, options)
-        self._comment_mark, header = mark, self._heading.header
+        self._comment_mark, header = mark, self._top.header
         if header.number == 1 and options.header != 0 and header.cells[0][:2].strip() != mark:
             self._mark_starts_labels = True  # the file starts with a name such as #id, and with no comment
 
     def notes(self) -> list[str]:
-        rows = sorted(row for row in self._commented_out if self._heading.header.number < row < self._end)
+        rows = sorted(row for row in self._commented_out if self._top.header.number < row < self._end)
         if not rows:
             return self._text.notes()
         return [

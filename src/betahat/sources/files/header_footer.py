@@ -11,8 +11,7 @@ from typing import NamedTuple
 from betahat.errors import DataError
 from betahat.sources.file_options import File, option
 from betahat.sources.mixtures import quoted
-from betahat.sources.respelling import as_numbers
-from betahat.sources.spelling import MISSING_VALUE, looks_like_number
+from betahat.sources.spelling import MISSING_VALUE, looks_like_number, numbers_among
 
 SAMPLE_ROWS = 200
 SUM_WORDS = "(?:grand |sub-?)?totals?|sum"
@@ -145,7 +144,7 @@ def _may_be_caption(row: Row) -> bool:
 def is_word(cell: str) -> bool:
     """Whether a cell holds something that no reading makes a value."""
     bare = cell.strip("='\"")  # a spreadsheet's escapes
-    return bool(_THOUSANDS.fullmatch(cell)) or not (_is_value(bare) or as_numbers([bare]))
+    return bool(_THOUSANDS.fullmatch(cell)) or not (_is_value(bare) or numbers_among([bare]))
 
 
 def find_header(rows: Sequence[Row], options: File, title: str) -> Row:

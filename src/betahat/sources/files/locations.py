@@ -12,8 +12,7 @@ from typing import IO, Any
 from betahat.errors import DataError, RequestError, first_line
 from betahat.sources.files import compression
 from betahat.sources.files.folders import entries
-from betahat.sources.files.signatures import START_BYTES, Foreign, format_of
-from betahat.sources.files.signatures import Format as Format
+from betahat.sources.files.signatures import START_BYTES, Foreign, Format, format_of
 from betahat.sources.files.table_logs import Defaults
 from betahat.sources.forks import check_polars_threads
 

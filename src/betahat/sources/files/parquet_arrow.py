@@ -282,8 +282,6 @@ class BatchTable(ColumnarTable):
             places = Places(range(first, first + batch.num_rows), self.location.label)
             yield Fragment({name: frame.get_column(name) for name in names}, places)
             first += batch.num_rows
-            if limit and first > limit:
-                return
 
     def _declared_categories(self, name: str) -> pl.Series | None:
         """As in memory: a dictionary of text has an order only if it says so, and numbers have their own."""

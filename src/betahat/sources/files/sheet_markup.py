@@ -13,7 +13,8 @@ from xml.etree import ElementTree
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, KeyError, OSError)
 _ROOM = 10_000_000  # the reader takes 32 bytes for each cell of the rectangle round a sheet's values
-_FILLED = rb'<c r="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)>(?!</c>)'
+_HAS_CONTENT = rb"[^>]*+(?<!/)>(?!</c>)"
+_FILLED = rb'<c r="([A-Z]{1,3})([0-9]+)"' + _HAS_CONTENT
 _FORMULA = re.compile(_FILLED + rb"<f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*)</v>)?")
 _TABLE, _OFFICE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office"))
 
@@ -75,11 +76,12 @@ def _excel(archive: zipfile.ZipFile, sheet: str) -> Markup:
     zeros: list[CellAddress] = []
     computed = b'fullCalcOnLoad="1"' not in book
     for rows in _whole_rows(archive, posixpath.normpath(path)[1:]):
-        if cells := re.findall(_FILLED, rows):
-            columns = dict(cells)
-            letters = max(columns, key=lambda own: (len(own), own))
-            count, lowest = count + len(cells), _place(*cells[-1])
-            widest = max(widest, _place(letters, columns[letters]), key=lambda place: place[1])
+        if last := re.match(rb"(?s:.*)" + _FILLED, rows):
+            columns = re.findall(rb'<c r="([A-Z]{1,3})[0-9]++"' + _HAS_CONTENT, rows)
+            letters = max(set(columns), key=lambda own: (len(own), own))
+            digits = re.findall(rb'<c r="%b([0-9]+)"' % letters + _HAS_CONTENT, rows)[-1]
+            count, lowest = count + len(columns), _place(last[1], last[2])
+            widest = max(widest, _place(letters, digits), key=lambda place: place[1])
         for found in _FORMULA.finditer(rows) if b"<f" in rows else ():
             if not found[3] and b't="str"' not in found[0]:
                 unsaved.append(_place(found[1], found[2]))

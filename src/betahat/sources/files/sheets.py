@@ -21,6 +21,7 @@ from betahat.sources.files.cells import Cells, Plain
 from betahat.sources.files.locations import Location
 from betahat.sources.files.sheet_markup import DAMAGE, Markup, cell_name, read_markup
 
+_NUMBERS = (float, int)
 _DAY = dt.timedelta(days=1)
 _DAY_ZERO = dt.datetime(1899, 12, 31)
 
@@ -181,11 +182,10 @@ def _converted(name: str, rows: list[list[Any]], merged: Sequence[Any], markup: 
 
 def _column(values: Sequence[Any]) -> tuple[Cells, bool]:
     """Numbers stay apart from text, since "1.234" may mean something else. Also whether they are days."""
-    kinds = set(map(type, values))
-    if timed := bool(kinds & {dt.time, dt.timedelta}):
+    if timed := not {dt.time, dt.timedelta}.isdisjoint(map(type, values)):
         values = list(map(_days, values))
-    numbers = [value if type(value) in (float, int) else None for value in values]
-    text = [value if type(value) is str else _text(value) for value in values]
+    numbers = [value if type(value) in _NUMBERS else None for value in values]
+    text = [None if value is None or type(value) in _NUMBERS else _text(value) for value in values]
     stripped = pl.Series(text, dtype=pl.String).str.strip_chars()
     return Cells(blank(stripped, stripped == ""), pl.Series(numbers, dtype=pl.Float64)), timed
 
@@ -201,7 +201,6 @@ def _days(value: Any) -> Any:
     return value / _DAY if type(value) is dt.timedelta else value
 
 
-def _text(value: Any) -> str | None:
-    if value is None or type(value) in (float, int):
-        return None
-    return str(value).lower().removesuffix(" 00:00:00")  # a boolean, or a date as the sheet shows it
+def _text(value: Any) -> str:
+    """Text, a boolean, or a date as the sheet shows it."""
+    return value if type(value) is str else str(value).lower().removesuffix(" 00:00:00")

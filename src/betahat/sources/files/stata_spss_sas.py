@@ -18,7 +18,7 @@ from betahat.sources.files.time_formats import Clock, clock_of, times
 from betahat.sources.files.typed_source import TypedTable
 from betahat.sources.label_codes import spell
 from betahat.sources.memory import Names
-from betahat.sources.respelling import as_numbers
+from betahat.sources.spelling import numbers_among
 from betahat.sources.streams import Fragment, numbered
 
 _CELLS = 2_000_000  # read at a time; each is a Python object for a moment
@@ -93,7 +93,7 @@ class StatisticalTable(TypedTable):
     def _codes(self, values: pl.Series) -> pl.Series:
         """The stored numbers, without those that `missing` names."""
         codes = values.cast(pl.Float64)
-        return blank(codes, codes.is_in(list(as_numbers(self._options.meanings.missing_in(values.name)))))
+        return blank(codes, codes.is_in(list(numbers_among(self._options.meanings.missing_in(values.name)))))
 
     def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
         frames = self._frames(names or self.names.distinct[:1], limit)

@@ -20,8 +20,10 @@ CHUNK_BYTES = 1 << 20
 LONGEST_ROW = 64 << 20
 _SAMPLE_BYTES, _CELL_BYTES = 1 << 16, 64
 # What Windows saves text in, the world over.
-_ENCODINGS = ["cp1252", "cp1250", "cp1254", "cp1257", "utf-8", "utf-8-sig", "utf-16", "cp1251", "cp1253"]
-_ENCODINGS += ["cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "big5"]
+_ENCODINGS = [
+    *("cp1252", "cp1250", "cp1254", "cp1257", "utf-8", "utf-8-sig", "utf-16", "cp1251"),
+    *("cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "big5"),
+]
 # What other encodings look like in Windows-1252, and Western text does not.
 _NOT_WESTERN = re.compile(
     rb"""[\x81\x83\x88\x8d-\x90\x98\x9d\x9f\xdd]|\xff\xfe|\xfe\xff   # rare characters, or UTF-16

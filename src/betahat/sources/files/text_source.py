@@ -1,7 +1,7 @@
 """The source for text files and workbooks, whose columns have to be told from their cells.
 
-A column is judged by its first rows. Every later cell is checked against that belief as it is converted;
-one that does not fit leads to a survey of the whole column, and so to a refusal or a new start.
+A column is judged by its first rows. Every later cell is checked against that format as it is converted;
+one that does not fit leads to a count of the whole column's cells, and so to a refusal or a new start.
 """
 
 from __future__ import annotations
@@ -159,7 +159,7 @@ class CellSource(Source):
         parts: list[SourcePart] = []
         for table in self._tables:
             table.location.check_shared()
-            table.look()
+            table.glance_for_totals()
             parts.append(part := CellSource([table], self._options))
             part._formats, part._is_part = {name: self._format(name) for name in (*numbers, *labels)}, True
             part._texts = self._texts
@@ -213,7 +213,7 @@ class CellSource(Source):
         if name not in self._formats:
             for table in self._tables:
                 table.position(name)
-            form = infer_format(name, self._glance(name), self._setting(), final=False)
+            form = infer_format(name, self._head_counts(name), self._context(), final=False)
             if form and not (form.kind == "number" and (self._dialects() or self._doubt(name))):
                 self._formats[name] = form
             else:
@@ -223,15 +223,15 @@ class CellSource(Source):
     def _label_format(self, name: str) -> ColumnFormat:
         return ColumnFormat("text", final=True) if name in self._texts else self._format(name)
 
-    def _examine(self, name: str) -> tuple[CellCounts, ColumnFormat]:
+    def _count_all(self, name: str) -> tuple[CellCounts, ColumnFormat]:
         counts = CellCounts(for_column(self._options, name), whole_column=True)
         try:
             for block in self._read([name], {}, lambda block: block):
                 counts.add(block.cells[name], block.places)
         except LateTotal:
             self.reconsider(_TOTALS)
-            return self._examine(name)
-        form = infer_format(name, counts, self._setting(), final=True)
+            return self._count_all(name)
+        form = infer_format(name, counts, self._context(), final=True)
         assert form is not None
         if form.kind in ("text", "number") and (doubt := self._doubt(name)):
             form = ColumnFormat("text", final=True, refusal=doubt)
@@ -241,7 +241,7 @@ class CellSource(Source):
         return next(filter(None, (table.doubt(name) for table in self._tables)), None)
 
     def _settle(self, name: str) -> None:
-        _, form = self._examine(name)
+        _, form = self._count_all(name)
         if form.kind == "number" and (doubt := self._disagreement(name, form)):
             form = ColumnFormat("text", final=True, refusal=doubt)
         self._formats[name] = form
@@ -256,7 +256,7 @@ class CellSource(Source):
 
     def _disagreement(self, name: str, joint: ColumnFormat) -> str | None:
         for tables in self._dialects():
-            counts, own = CellSource(tables, self._options)._examine(name)
+            counts, own = CellSource(tables, self._options)._count_all(name)
             if own.refusal:
                 return own.refusal
             if any(cells.count for cells in counts.either.values()) and own.decimal != joint.decimal:
@@ -267,7 +267,7 @@ class CellSource(Source):
                 )
         return None
 
-    def _glance(self, name: str) -> CellCounts:
+    def _head_counts(self, name: str) -> CellCounts:
         counts = CellCounts(for_column(self._options, name))
         counts.add(self._head.cells[name], self._head.places)
         return counts
@@ -282,10 +282,10 @@ class CellSource(Source):
             pattern = _MIGHT_SHOW.get(sign, "[0-9][-./] ?[0-9]+[-./]")
             texts = ((name, cells.text) for name, cells in self._head.cells.items() if cells.text is not None)
             likely = (name for name, text in texts if text.str.contains(pattern).any())
-            self._signs[sign] = any(shown_sign(self._glance(name)) == sign for name in likely)
+            self._signs[sign] = any(shown_sign(self._head_counts(name)) == sign for name in likely)
         return self._signs[sign]
 
-    def _setting(self) -> ColumnContext:
+    def _context(self) -> ColumnContext:
         separators = [table.separator for table in self._tables]
         return ColumnContext(self._options, ";" if ";" in separators else separators[0], self._shown)
 

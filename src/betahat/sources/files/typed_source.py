@@ -11,14 +11,14 @@ import polars as pl
 
 from betahat.errors import DataError
 from betahat.sources.columns.column import Unusable
-from betahat.sources.columns.from_polars import polars_field
+from betahat.sources.common_type import common_type, one_of_each_kind
 from betahat.sources.file_options import File
 from betahat.sources.files.cell_types.column_format import without_sentinels
 from betahat.sources.files.cell_types.written_numbers import blank
 from betahat.sources.files.locations import Location
 from betahat.sources.memory import Names, unusable
 from betahat.sources.source import SourcePart
-from betahat.sources.streams import Fragment, TypedSource, widest
+from betahat.sources.streams import Fragment, TypedSource
 
 _PART_ROWS = 1 << 22
 
@@ -39,7 +39,7 @@ class TypedTable(ABC):
 
     @abstractmethod
     def fragments(self, names: Sequence[str], limit: int | None) -> Generator[Fragment]:
-        """The named columns, from the first row to the last, or to about the `limit`."""
+        """The named columns, from the first row on. Those past the `limit` may be spared."""
 
     def value_labels(self, name: str) -> dict[float, str]:
         """What the file calls some of a column's values."""
@@ -103,17 +103,16 @@ class TypedFiles(TypedSource):
         if len(found) <= 1:
             return next(iter(found), pl.Null())
         try:
-            fields = {dtype: polars_field(dtype) for dtype in found}
+            kinds = one_of_each_kind(found)
         except Unusable as cause:
             raise unusable(name, cause) from None
-        sorts = {(field.kind, field.duration): dtype for dtype, field in fields.items()}
-        if len(sorts) > 1:
-            one, other = list(sorts.values())[:2]
+        if len(kinds) > 1:
+            one, other = kinds[:2]
             raise DataError(
                 f"Column {name!r} holds {one} in {found[one]!r}, but {other} in {found[other]!r}. "
                 "Save it with one type, or read the files apart."
             )
-        return widest(list(found))
+        return common_type(list(found))
 
     def fragments(self, names: Sequence[str], limit: int | None = None) -> Generator[Fragment]:
         dtypes = {name: self.dtype(name) for name in names}

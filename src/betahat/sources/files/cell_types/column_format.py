@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,7 +20,7 @@ from betahat.sources.files.cell_types.written_numbers import (
 )
 from betahat.sources.files.cells import Cells, Plain
 from betahat.sources.source import Kind
-from betahat.sources.spelling import MISSING_VALUE, looks_like_number
+from betahat.sources.spelling import MISSING_VALUE, looks_like_number, numbers_among
 
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in b"0123456789.,+-%$"}
 _GLANCE_STEP = 64
@@ -58,20 +57,21 @@ def tidied(cells: pl.Series, options: File) -> pl.Series:
 
 def without_sentinels(numbers: pl.Series, options: File) -> pl.Series:
     """Numbers, with null for those that `missing` names: -99 stands for -99.0 too."""
-    for cell in options.missing_cells:
-        with suppress(ValueError):
-            numbers = blank(numbers, numbers == float(cell))
+    for code in numbers_among(options.missing_cells):
+        numbers = blank(numbers, numbers == code)
     return numbers
+
+
+def _without_missing(text: pl.Series, options: File) -> pl.Series:
+    return blank(text, text.is_in(list(options.missing_cells))) if options.missing_cells else text
 
 
 def values(cells: Cells, form: ColumnFormat, options: File) -> pl.Series:
     """A column of numbers, booleans or dates, in that type."""
     if form.kind == "number":
         return without_sentinels(_numbers(cells, form, options), options)
-    text = Cells(
-        cells.text, None if cells.numbers is None else without_sentinels(cells.numbers, options)
-    ).as_text()
-    text = blank(text, text.is_in(list(options.missing_cells))) if options.missing_cells else text
+    numbers = None if cells.numbers is None else without_sentinels(cells.numbers, options)
+    text = _without_missing(Cells(cells.text, numbers).as_text(), options)
     if form.kind == "boolean":
         return _completed(_booleans(text), text, options, _booleans)
     return _completed(
@@ -125,8 +125,7 @@ def _numbers(cells: Cells, form: ColumnFormat, options: File) -> pl.Series:
     if cells.text is None:
         assert given is not None
         return given
-    text = cells.text
-    text = blank(text, text.is_in(list(options.missing_cells))) if options.missing_cells else text
+    text = _without_missing(cells.text, options)
     quick = plain_numbers(text, form.decimal, form.marks)
     if form.unit == "%":
         _check_percentages(quick, options)

@@ -1,4 +1,4 @@
-"""From a survey of a column to the way it is read, or to the reason why that is not clear."""
+"""From the counts of a column's cells to the way it is read, or to the reason why that is not clear."""
 
 from __future__ import annotations
 
@@ -36,15 +36,15 @@ class ColumnContext:
         return option("missing", [*self.options.missing_cells, cell])
 
 
-def infer_format(name: str, counts: CellCounts, setting: ColumnContext, final: bool) -> ColumnFormat | None:
-    """How to read a column. None means that only a survey of all its rows can tell."""
+def infer_format(name: str, counts: CellCounts, context: ColumnContext, final: bool) -> ColumnFormat | None:
+    """How to read a column. None means that only all its rows can tell."""
     try:
         if counts.numbers.count and outnumber(counts.numbers, counts.not_numbers):
-            _refuse_odd("numbers", counts.not_numbers, name, setting)
-            return _numbers(name, counts, setting, final)
+            _refuse_odd("numbers", counts.not_numbers, name, context)
+            return _numbers(name, counts, context, final)
         if counts.seasons < counts.dates.count and outnumber(counts.dates, counts.not_dates):
-            _refuse_odd("dates", counts.not_dates, name, setting)
-            return _dates(name, counts, setting, final)
+            _refuse_odd("dates", counts.not_dates, name, context)
+            return _dates(name, counts, context, final)
     except _Unclear as reason:
         return ColumnFormat("text", final, refusal=f"Column {name!r} {reason}") if final else None
     if not counts.not_numbers.count:
@@ -67,18 +67,18 @@ def _possible_orders(counts: CellCounts) -> list[str]:
     return [order for order in ORDERS if not counts.rules_out[order].count]
 
 
-def _refuse_odd(what: str, odd: Examples, name: str, setting: ColumnContext) -> None:
+def _refuse_odd(what: str, odd: Examples, name: str, context: ColumnContext) -> None:
     if odd.count:
         shown = odd.value.isprintable() and len(odd.value) <= 60 and '"' not in odd.value
         remedy = (
-            f"Pass {setting.as_missing(odd.value)} to treat it as missing" if shown else "Correct the cell"
+            f"Pass {context.as_missing(odd.value)} to treat it as missing" if shown else "Correct the cell"
         )
         raise _Unclear(f"holds {what}, except {odd.all()}.\n{remedy}, or {as_categories(name)}")
 
 
-def _numbers(name: str, counts: CellCounts, setting: ColumnContext, final: bool) -> ColumnFormat:
-    decimal, marks = _decimal(counts, setting, final)
-    unit = _unit(counts, setting)
+def _numbers(name: str, counts: CellCounts, context: ColumnContext, final: bool) -> ColumnFormat:
+    decimal, marks = _decimal(counts, context, final)
+    unit = _unit(counts, context)
     levels: Literal["whole", "float", "text"] = "whole" if counts.whole else "float"
     places = counts.places[decimal]
     if counts.codes or (counts.long and not counts.whole) or (len(places) > 1 and decimal in counts.padded):
@@ -90,10 +90,10 @@ def _numbers(name: str, counts: CellCounts, setting: ColumnContext, final: bool)
     )
 
 
-def _decimal(counts: CellCounts, setting: ColumnContext, final: bool) -> tuple[str, str]:
+def _decimal(counts: CellCounts, context: ColumnContext, final: bool) -> tuple[str, str]:
     """The decimal mark, and the marks whose meaning is settled."""
     point, comma = counts.shows["."], counts.shows[","]
-    if asked := setting.options.decimal:
+    if asked := context.options.decimal:
         if (other := comma if asked == "." else point).count:
             raise _Unclear(
                 f"has {other.first()}, which is no number with a decimal {_MARKS[asked]}.\n"
@@ -104,22 +104,22 @@ def _decimal(counts: CellCounts, setting: ColumnContext, final: bool) -> tuple[s
         usual, odd = (point, comma) if point.count >= comma.count else (comma, point)
         raise _Unclear(
             f"has two decimal marks: {odd.first()}, but {usual.first()}.\n"
-            f"Write them alike, or pass {setting.as_missing(odd.value)} to treat the first as missing."
+            f"Write them alike, or pass {context.as_missing(odd.value)} to treat the first as missing."
         )
     if point.count or comma.count:
         return "." if point.count else ",", ".,"
-    return _unshown_decimal(counts, setting, final)
+    return _unshown_decimal(counts, context, final)
 
 
-def _unshown_decimal(counts: CellCounts, setting: ColumnContext, final: bool) -> tuple[str, str]:
-    comma = setting.shown(",")
+def _unshown_decimal(counts: CellCounts, context: ColumnContext, final: bool) -> tuple[str, str]:
+    comma = context.shown(",")
     # A point is the decimal mark unless something hints at a country that writes thousands with it.
-    hints = comma + (setting.separator == ";" or not _CONTINENTAL.isdisjoint(counts.units))
-    usual = hints == 0 or (hints == 1 and setting.shown("."))
+    hints = comma + (context.separator == ";" or not _CONTINENTAL.isdisjoint(counts.units))
+    usual = hints == 0 or (hints == 1 and context.shown("."))
     doubtful = counts.either[","] if usual or counts.either[","].count else counts.either["."]
     if not doubtful.count:
         return ".", ".," if final else "." if usual else ""
-    if final and comma != setting.shown(".") and not (comma and setting.separator == ","):
+    if final and comma != context.shown(".") and not (comma and context.separator == ","):
         return "," if comma else ".", ".,"
     raise _Unclear(
         f"has {doubtful.first()}, and nothing shows whether that mark is for decimals or for thousands.\n"
@@ -127,29 +127,29 @@ def _unshown_decimal(counts: CellCounts, setting: ColumnContext, final: bool) ->
     )
 
 
-def _unit(counts: CellCounts, setting: ColumnContext) -> str | None:
+def _unit(counts: CellCounts, context: ColumnContext) -> str | None:
     sorts = [*counts.units.values(), *([counts.bare] if "%" in counts.units and counts.bare.count else [])]
     if len(sorts) > 1:
         odd, usual = sorted(sorts, key=lambda sort: sort.count)[-2:]
         raise _Unclear(
             f"mixes units: {odd.first()}, but {usual.first()}.\n"
-            f"Write them in one unit, or pass {setting.as_missing(odd.value)} to treat the first as missing."
+            f"Write them in one unit, or pass {context.as_missing(odd.value)} to treat the first as missing."
         )
     return next(iter(counts.units), None)
 
 
-def _dates(name: str, counts: CellCounts, setting: ColumnContext, final: bool) -> ColumnFormat:
+def _dates(name: str, counts: CellCounts, context: ColumnContext, final: bool) -> ColumnFormat:
     notes: tuple[str, ...] = ()
     if counts.short_years.count:
         span = f"{1900 + CENTURY_TURN} to {1999 + CENTURY_TURN}"
         notes = (f"{name!r} has years of two digits, as in {counts.short_years.first()}, read as {span}.",)
     levels: Literal["float", "text"] = "text" if counts.months == counts.dates.count else "float"
-    return ColumnFormat("date", final, levels=levels, order=_order(counts, setting, final), notes=notes)
+    return ColumnFormat("date", final, levels=levels, order=_order(counts, context, final), notes=notes)
 
 
-def _order(counts: CellCounts, setting: ColumnContext, final: bool) -> str | None:
+def _order(counts: CellCounts, context: ColumnContext, final: bool) -> str | None:
     orders = _possible_orders(counts)
-    if asked := setting.options.dates:
+    if asked := context.options.dates:
         if asked not in orders:
             raise _Unclear(
                 f"has {counts.rules_out[asked].first()}, which is no date with the {_ORDERS[asked]}.\n"
@@ -164,7 +164,7 @@ def _order(counts: CellCounts, setting: ColumnContext, final: bool) -> str | Non
         )
     if len(orders) == 1 or not counts.doubtful.count:
         return orders[0] if len(orders) == 1 else None
-    if final and len(others := list(filter(setting.shown, ORDERS))) == 1 and others[0] in orders:
+    if final and len(others := list(filter(context.shown, ORDERS))) == 1 and others[0] in orders:
         return others[0]
     rest = listing(f'"{order}" for the {_ORDERS[order]}' for order in orders[1:]).replace(" and ", " or ")
     raise _Unclear(

@@ -14,11 +14,9 @@ CENTURY_TURN = 30  # two-digit years below this are 20xx, as in spreadsheets
 
 SEASON = "|".join(f"^[0-9]{{2}}{year:02}[-/]{year + 1:02}$" for year in range(12))  # such as 2010-11
 
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july")
+_MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
-    spelling: number
-    for number, name in enumerate((*_MONTHS, "august", "september", "october", "november", "december"), 1)
-    for spelling in (name, name[:3])
+    spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name, name[:3])
 } | {"sept": 9}
 _TIME = (
     r"(?:(?:t|,? +|:)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Flags, Floats, Indices
-from betahat.sources.files.total_evidence import (
+from betahat.sources.files.totals.evidence import (
     CERTAIN,
     END_ROWS,
     EXACT,

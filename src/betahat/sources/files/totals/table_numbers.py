@@ -14,9 +14,8 @@ from betahat.sources.files.cell_types.infer_format import shown_sign
 from betahat.sources.files.cell_types.written_numbers import plain_numbers, written_numbers
 from betahat.sources.files.cells import Cells, Excerpt
 from betahat.sources.files.header_footer import MEAN_WORDS, SUM_WORDS
-from betahat.sources.files.total_evidence import END_ROWS, Numbers, zero_filled
-from betahat.sources.respelling import as_numbers
-from betahat.sources.spelling import looks_like_number
+from betahat.sources.files.totals.evidence import END_ROWS, Numbers, zero_filled
+from betahat.sources.spelling import looks_like_number, numbers_among
 
 SHORT_RUN = 200  # the sum of fewer rows may not stand out from its neighbours
 _STEMS = "(?i-u)total|sum|mean|average"  # a quicker search than for whole words
@@ -101,7 +100,7 @@ def readings(
     if skipped is not None:
         joined = _joined([table, skipped])
         tables.append(joined.take(joined.rows.argsort()))
-    codes = [as_numbers(options.meanings.missing_in(name)) for name, mark in marks.items() if mark]
+    codes = [numbers_among(options.meanings.missing_in(name)) for name, mark in marks.items() if mark]
     for own in tuple(tables) if any(codes) else ():
         coded = np.column_stack([np.isin(*pair) for pair in zip(own.values.T, codes, strict=True)])
         if coded.any():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.sources.files.total_evidence import (
+from betahat.sources.files.totals.evidence import (
     CERTAIN,
     END_ROWS,
     EXACT,

@@ -1,4 +1,4 @@
-"""Rows that sum up other rows: totals, subtotals and means."""
+"""The search of a table for totals of every kind."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from betahat.sources.files.total_evidence import END_ROWS, ColumnScales, Numbers, zero_filled
-from betahat.sources.files.total_labels import labelled_like, labelled_subtotals
-from betahat.sources.files.total_means import row_of_means
-from betahat.sources.files.total_runs import sums_of_runs
+from betahat.sources.files.totals.evidence import END_ROWS, ColumnScales, Numbers, zero_filled
+from betahat.sources.files.totals.labels import labelled_like, labelled_subtotals
+from betahat.sources.files.totals.means import row_of_means
+from betahat.sources.files.totals.runs import sums_of_runs
 
 
 def find_totals(table: Numbers) -> dict[int, int]:

@@ -26,7 +26,9 @@ class Numbers(NamedTuple):
     tags: Indices  # each column is equal in rows whose labels are alike in one way
 
     def take(self, rows: Indices | Flags | slice) -> Numbers:
-        return self._make(own[rows] for own in self)
+        return Numbers(
+            self.values[rows], self.rows[rows], self.says_sum[rows], self.says_mean[rows], self.tags[rows]
+        )
 
     def without(self, numbers: list[int]) -> Numbers:
         return self.take(~np.isin(self.rows, numbers)) if numbers else self

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from betahat.core.arrays import Floats, Indices
-from betahat.sources.files.total_evidence import (
+from betahat.sources.files.totals.evidence import (
     CERTAIN,
     ColumnScales,
     Numbers,
