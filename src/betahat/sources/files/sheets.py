@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from betahat.caching import cached_property
 from betahat.core.arrays import Flags, Indices
 from betahat.errors import DataError, LimitError, RequestError, listing, suggest
 from betahat.sources.file_options import File, option
@@ -41,6 +42,10 @@ class _Sheet:
         return list(map(list, zip(*columns, strict=True)))
 
     def without_numbers(self) -> Indices:
+        return self._without_numbers
+
+    @cached_property
+    def _without_numbers(self) -> Indices:
         numbers = np.zeros(len(self.filled), bool)
         for text, given in self.columns:
             assert text is not None
