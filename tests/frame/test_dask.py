@@ -123,8 +123,14 @@ def test_an_error_names_its_partition_and_row(client):
         (lambda fit: fit.residuals, "residuals cannot be distributed"),
         (lambda fit: fit.check(), "Checking the assumptions cannot be distributed"),
         (lambda fit: fit.predict(frame()), "map_partitions"),
-        (lambda fit: bh.ols("y ~ x | firm[z]", frame()), "varying slope cannot be distributed"),
-        (lambda fit: bh.ols("y ~ x | firm", frame(), vcov="HC3"), "HC3 with fixed effects cannot be"),
+        (
+            lambda fit: bh.ols("y ~ x | firm", frame(), vcov=bh.Cluster("year", kind="CR3")),
+            "span the clusters of year cannot be",
+        ),
+        (
+            lambda fit: bh.ols("y ~ x | firm", frame(), vcov="HC1").predict(DATA, interval="confidence"),
+            "HC1 errors cannot be",
+        ),
         (lambda fit: bh.rolling("y ~ x", frame()), "rolling cannot be distributed"),
     ],
 )
@@ -168,6 +174,11 @@ def test_the_command_takes_a_schedulers_address(client, tmp_path):
         ("firm + year", {"vcov": bh.Cluster("firm"), "weights": "w"}),
         ("firm + year + g:h", {"vcov": bh.Cluster("state")}),
         ("name + I(year > 2003)", {"vcov": bh.HAC(1, "year")}),
+        ("firm", {"vcov": bh.Cluster("state", kind="CR2")}),
+        ("name", {"vcov": "HC2", "weights": "w"}),
+        ("firm + year + g:h", {"vcov": "HC3", "counts": "c", "weights": "w"}),
+        ("name[year] + year", {"vcov": bh.Cluster("firm"), "weights": "w"}),
+        ("firm + h[w, log(w)] + g[w]", {"vcov": "HC3"}),
     ],
 )
 def test_fixed_effects_with_levels_spread_over_the_partitions(client, effects, options):
@@ -184,7 +195,12 @@ def test_fixed_effects_with_levels_spread_over_the_partitions(client, effects, o
 
 
 @pytest.mark.parametrize(
-    ("formula", "vcov"), [("y ~ x + C(year)", "HC3"), ("y ~ x | firm + year", bh.Cluster("firm"))]
+    ("formula", "vcov"),
+    [
+        ("y ~ x + C(year)", "HC3"),
+        ("y ~ x | firm + year", bh.Cluster("firm")),
+        ("y ~ x | firm[year] + year", "HC2"),
+    ],
 )
 def test_a_worker_killed_in_the_middle_of_the_fit(client, tmp_path, formula, vcov):
     marker = tmp_path / "killed"
@@ -277,3 +293,27 @@ def test_a_coefficient_that_leans_on_few_groups_beside_fixed_effects(client, tre
     np.testing.assert_allclose(*(own.means("h").tidy()["se"] for own in (fit, local)), 1e-9)
     if vcov == bh.Cluster("state"):  # with one untreated state, nothing is left without it
         assert np.isnan(next(iter(fit.se.values()))) == treated.startswith("(state > 0)")
+
+
+@pytest.mark.parametrize("vcov", ["classical", "HC3"])
+def test_slopes_on_a_variable_with_a_far_origin(client, vcov):
+    formula, options = "y ~ x + g | h[t] + I(year > 2003)[t]", {"weights": "w", "vcov": vcov}
+    fit, local = bh.ols(formula, frame(), client=client, **options), bh.ols(formula, DATA, **options)
+    assert fit.df_resid == local.df_resid
+    assert_close([*fit.coef.values(), *fit.se.values()], [*local.coef.values(), *local.se.values()], 1e-10)
+    assert_close(*(own.means("g").tidy()["se"] for own in (fit, local)), 1e-9)
+    assert_close(
+        *(own.with_vcov("classical").predict(DATA, interval="confidence")["se"] for own in (fit, local)), 1e-9
+    )
+    # Two rows stand in for each combination of levels.
+    assert len(fit.model.effects.graph.codes[0]) == 2 * len(DATA.groupby(["h", DATA["year"] > 2003]))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+@pytest.mark.parametrize("treated", ["(state < 2) & (year > 4)", "(state > 0) & (year > 4)"])
+def test_a_coefficient_that_leans_on_few_groups_beside_slopes(client, treated):
+    rows = DATA.assign(state=np.arange(900) // 45, year=np.arange(900) % 10)
+    formula, vcov = f"y ~ I({treated}) + x | state[z] + year", bh.Cluster("state")
+    fit = bh.ols(formula, dd.from_pandas(rows, npartitions=3), client=client, vcov=vcov)
+    assert_close(fit.se, bh.ols(formula, rows, vcov=vcov).se, 1e-9)
+    assert np.isnan([*fit.se.values()]).tolist() == [treated.startswith("(state > 0)"), False]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from betahat.covariance.sandwich import Sandwich, Sandwiches
 from betahat.errors import listing
 from betahat.frame.group_scores import GroupScores
 from betahat.frame.scores import Scores
+from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.model import Model
 
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - h, by which a squared residual is divided
@@ -47,7 +48,7 @@ class HC(CovarianceKind):
 
     def sandwich(self, model: Model, scores: Scores) -> Sandwich:
         if power := _POWERS[self.kind]:
-            model.need_leverage(self.kind, "Use HC1.")
+            scores = self._with_leverage(model, scores)
         meat, pinned, places = scores.squares(power)
         return Sandwich(
             self._description,
@@ -56,6 +57,17 @@ class HC(CovarianceKind):
             blind=pinned,
             blind_reason=f"{listing(places)} {'has' if len(places) == 1 else 'have'} leverage one, to "
             f"rounding, so {self.kind} divides zero by zero there",
+        )
+
+    def _with_leverage(self, model: Model, scores: Scores) -> Scores:
+        if not (isinstance(scores, StreamedScores) and scores.frame.distributed):
+            model.need_leverage(self.kind, "Use HC1.")
+            return scores
+        leverage = model.effects.leverage_on_workers(self.kind, "Use HC1.")
+        return (
+            scores
+            if leverage is None
+            else replace(scores, frame=scores.frame.deriving(leverage=lambda: leverage))
         )
 
     def sandwiches(self, fits: Figures, scores: Callable[[], GroupScores]) -> Sandwiches:

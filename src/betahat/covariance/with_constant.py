@@ -21,6 +21,7 @@ from betahat.covariance.covariance import Covariance
 from betahat.frame.model_frame import ModelFrame
 from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.fixed_effects import NO_EFFECTS, FixedEffects
+from betahat.model.linked_effects import WorkerLeverage
 from betahat.model.model import Model
 
 _ALIKE = 1e-6  # the slopes must get the meat that they had
@@ -40,9 +41,13 @@ class _Widened(Design):
 
 @dataclass(frozen=True)
 class _BeyondConstant(FixedEffects):
-    """No effects, except for what CR2 and CR3 need of those of the whole fit."""
+    """No effects, except for what leverage needs of those of the whole fit."""
 
     whole: FixedEffects = NO_EFFECTS
+
+    def leverage_on_workers(self, what: str, remedy: str) -> WorkerLeverage | None:
+        found = self.whole.leverage_on_workers(what, remedy)
+        return found and found._replace(less=1 / float(found.links.totals[0].sum()))
 
     def few_across(self, cluster: str | None, frame: ModelFrame | str, what: str) -> bool:
         return self.whole.few_across(cluster, frame, what)

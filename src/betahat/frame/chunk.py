@@ -5,10 +5,12 @@ Arrays have an entry for every row of the source, which is NaN, or means nothing
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.caching import cached_property
 from betahat.columns.groups import Keys, combined
@@ -48,6 +50,10 @@ class Chunk(RawChunk):
                 for own, table, by in demeaning.layers
             ]
         )
+
+    def own(self, whole: NDArray[Any] | Callable[[Chunk], Floats]) -> NDArray[Any]:
+        """On Dask no array runs over all the rows, so there it is a call that makes these rows' entries."""
+        return whole(self) if callable(whole) else super().own(whole)
 
     @property
     def projection(self) -> Projection:

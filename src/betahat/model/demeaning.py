@@ -37,6 +37,7 @@ from betahat.frame.held_groups import HeldRows, hold
 from betahat.frame.level_sums import EffectPart, LevelSums, level_sums, merge_sums
 from betahat.frame.model_frame import ModelFrame
 from betahat.frame.row_counts import with_totals
+from betahat.frame.stand_ins import with_slopes
 from betahat.model.fixed_effects import (
     FixedEffect,
     FixedEffects,
@@ -151,20 +152,17 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     """A response that is yet to be `measured` is all zeros."""
     bound, groupings = frame.raw_columns.bound, _groupings(frame.raw_columns.bound)
     slopes = [[own.expression for own in bound.formula.slopes_of(term)] for term in bound.formula.effects]
-    if any(slopes):
-        frame.local("A varying slope")
+    variables = [*dict.fromkeys(chain(*slopes))]
     summing = (
         None if any(map(learns, bound.calls())) else (Totals.of, partial(merge_totals, frame.raw_columns))
     )
     held, guard = hold(
-        frame,
-        groupings[: len(slopes)] if frame.distributed else groupings,
-        [*dict.fromkeys(chain(*slopes))],
-        summing,
+        frame, groupings[: len(slopes)] if frame.distributed else groupings, variables, summing
     )
     counts = _without_singletons(held, len(slopes))
     emptied = {} if frame.distributed else _set_aside(held, counts)
     frame = _knowing(frame, dict(zip(groupings, held.groups, strict=False)), counts)
+    held = with_slopes(held, frame, groupings, variables)
     if held.beside is None or "singleton" in held.dropped:
         linked = in_background(partial(_graph, held, counts, slopes))
         (totals, frame), graph = read(learn(frame)), linked()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from betahat.frame.derived import Demeaning, Grouping
 from betahat.frame.level_sums import EffectPart
 from betahat.frame.linear_forms import LinearForms
 from betahat.frame.projection import Projection
+from betahat.frame.stand_ins import SlopeColumn
 from betahat.model.linked_effects import LinkedEffects, NewLevels
 from betahat.sources.label_codes import spell
 
@@ -37,7 +38,12 @@ def grouping_of(term: Term) -> Grouping:
 
 
 def parts_of(graph: EffectGraph, terms: Sequence[Term]) -> list[EffectPart]:
-    return [(grouping_of(terms[e]), graph.by(e, j) if j else None) for e, j in graph.parts]
+    def by(e: int, j: int) -> Floats:
+        if (slopes := graph.slopes[e]).standing_in:  # `Chunk.own` takes either
+            return cast("Floats", SlopeColumn(grouping_of(terms[e]), slopes.without_rows(), j - 1))
+        return graph.by(e, j)
+
+    return [(grouping_of(terms[e]), by(e, j) if j else None) for e, j in graph.parts]
 
 
 class VaryingSlope(NamedTuple):
@@ -135,6 +141,12 @@ class FixedEffect:
         return NewLevels(found, np.reshape(variables, (len(variables), chunk.size)))
 
 
+def _names(levels: NDArray[Any]) -> list[str]:
+    """Text is its own name."""
+    found: list[Any] = levels.tolist()
+    return found if set(map(type, found)) <= {str} else list(map(spell, found))
+
+
 def with_empty_levels(effects: Sequence[FixedEffect], e: int, keys: Keys) -> list[FixedEffect]:
     """Effect e gains levels that have no rows. They are known, so their predictions are NaN and no error."""
 
@@ -189,7 +201,7 @@ class FixedEffects(LinkedEffects):
     def column_levels(self) -> dict[str, Collection[str]]:
         """Of the columns that are not whole numbers, which can be written in one way only."""
         return {
-            column.name: list(map(spell, keys.tolist()))
+            column.name: _names(keys)
             for effect in self.effects
             for column, keys in zip(effect.grouping, effect.keys, strict=True)
             if isinstance(column, Column) and (keys.dtype == object or (keys % 1).any())

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from itertools import cycle
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain, cycle
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,14 +15,16 @@ from betahat.core.block import Block
 from betahat.core.fixed_effects.demeaner import Demeaner, basis_beyond
 from betahat.core.fixed_effects.graph import EffectGraph, level_totals, lies_within
 from betahat.core.fixed_effects.hat import Dummies, Hat
-from betahat.core.fixed_effects.leverage import MOST_LEVELS, Leverage
+from betahat.core.fixed_effects.leverage import MOST_LEVELS, Leverage, Links
+from betahat.core.fixed_effects.slopes import Slopes
 from betahat.errors import LimitError
-from betahat.formula.tree import Column
+from betahat.formula.tree import Column, Expression
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Demeaning, Grouping
-from betahat.frame.held_groups import cell_sums, distinct_rows, groups_of_all
+from betahat.frame.held_groups import distinct_rows, groups_of_all
 from betahat.frame.linear_forms import LinearForms
 from betahat.frame.model_frame import ModelFrame
+from betahat.frame.stand_ins import slope_columns, stand_ins
 
 # For so few levels, CR2 and CR3 are quicker with a column for each. Where there is no hat, more may have one.
 _FEW_LEVELS, _HELD_VALUES, _MOST_WORK = 24, 2**27, 2e11
@@ -46,11 +48,23 @@ class Located(NamedTuple):
     def distance(self, q: LinearForms) -> Floats:
         """The classical standard error of their predictions, over sigma. `q` starts with a spare form."""
         own = self.block.value_and_squares(q.on(self.block))[1]
-        return np.sqrt(own + self.leverage.at(self.codes, self.slopes))
+        return np.sqrt(own + self.leverage.links.at(self.codes, self.slopes))
 
     def dummies(self, rows: Indices, q: Floats) -> Dummies:
         codes, slopes = [own[rows] for own in self.codes], [own[:, rows] for own in self.slopes]
         return Dummies.of(self.leverage.graph, codes, slopes, q[:, rows], np.ones(len(rows)))
+
+
+class WorkerLeverage(NamedTuple):
+    """What the effects give a chunk's rows, were their weights one."""
+
+    links: Links
+    effects: Sequence[tuple[Grouping, Slopes]]
+    less: float = 0.0
+
+    def __call__(self, chunk: Chunk) -> Floats:
+        codes = [np.where(chunk.keep, chunk.grouped(own).codes, np.int32(-1)) for own, _ in self.effects]
+        return self.links.at(codes, [slope_columns(*own, chunk) for own in self.effects]) - self.less
 
 
 class LinkedEffects(ABC):
@@ -116,6 +130,13 @@ class LinkedEffects(ABC):
     def leverage_of_rows(self, what: str = "This", remedy: str = "") -> Floats:
         return self.leverage(what, remedy).rows
 
+    def leverage_on_workers(self, what: str, remedy: str) -> WorkerLeverage | None:
+        if self.graph is None:
+            return None
+        leverage = self.leverage(what, remedy)
+        slopes = (own.without_rows() for own in leverage.graph.slopes)
+        return WorkerLeverage(leverage.links, list(zip(self.groupings, slopes, strict=True)))
+
     def located(self, chunk: Chunk, found: Sequence[NewLevels], demeaning: Demeaning) -> Located:
         graph = self._leverage.graph
         codes = [
@@ -142,16 +163,24 @@ class LinkedEffects(ABC):
         return None if self.graph is None else Demeaner.of(self.graph, rows, root_weights)
 
     def gram_within(self, frame: ModelFrame, chosen: Callable[[Chunk], Flags]) -> Floats:
-        """Q'WQ in some rows, with the effects taken out of them anew. It takes only sums, and so no slopes.
+        """Q'WQ in some rows, with the effects taken out of them anew. Only stand-ins for the rows travel.
 
-        What varies about each combination's mean stays, and the effects are fitted to those means.
+        What those leave of Q stays, and the effects are fitted to the rest.
         """
-        groups, sums, gram = cell_sums(frame, self.groupings, chosen)
-        codes, weights = [own.codes for own in groups], sums[:, 0].copy()
-        graph = EffectGraph(codes, level_totals(codes, [own.size for own in groups], weights), weights)
-        means = sums[:, 1:].T / np.sqrt(weights)
-        left = Demeaner(graph, np.sqrt(weights))(means)
-        return np.asarray(gram - means @ means.T + left @ left.T)
+        assert self.graph is not None
+        names = [own.names for own in self.graph.slopes]
+        variables = cast("list[Expression]", [*dict.fromkeys(chain(*names))])
+        rows, gram = stand_ins(frame, self.groupings, variables, chosen)
+        codes, weights, root = list(np.ascontiguousarray(rows.codes)), rows.weights, np.sqrt(rows.weights)
+        totals = level_totals(codes, list(map(len, self.graph.totals)), weights)
+        values: dict[Hashable, Floats] = dict(zip(variables, rows.variables.swapaxes(0, 1), strict=True))
+        slopes = [
+            Slopes.of(own, total, weights, {name: values[name] for name in used})
+            for own, total, used in zip(codes, totals, names, strict=True)
+        ]
+        fitted = rows.carried * root
+        left = Demeaner(EffectGraph(codes, totals, weights, slopes), root)(fitted)
+        return np.asarray(gram - fitted @ fitted.T + left @ left.T)
 
     def _spanning(self, cluster: str | None, frame: ModelFrame | str) -> tuple[set[int], int]:
         """The effects that are nested in the cluster, and how many columns the others have."""

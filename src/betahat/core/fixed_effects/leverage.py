@@ -5,6 +5,7 @@ the others.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,50 +44,74 @@ class Leverage:
             inverse[np.ix_(kept, kept)] = (upper + np.triu(upper, 1).T) * scale[kept] * scale[kept, None]
         return inverse
 
-    def _of_first(self, codes: Codes, slopes: Floats) -> Floats:
-        own: Floats = reciprocal(self.graph.totals[self.first]).take(codes)
-        return own * (1 + (slopes * slopes).sum(axis=0)) if len(slopes) else own
-
     @cached_property
     def rows(self) -> Floats:
         """Of the rows of the fit."""
         graph = self.graph
-        found = self._of_first(graph.codes[self.first], graph.slopes[self.first].columns)
+        found = _of_first(graph.totals[self.first], graph.codes[self.first], graph.slopes[self.first].columns)
         if self.levels:
             found += graph.arrangement.undone(graph.schur().cells.quadratic_forms(self.inverse))
         return found
+
+    @property
+    def links(self) -> Links:
+        graph = self.graph
+        rows = slice(None if self.levels else 0)  # one effect needs none
+        weights = None if graph.weights is None else graph.weights[rows]
+        return Links(
+            graph.parts,
+            [own[rows] for own in graph.codes],
+            graph.totals,
+            weights,
+            [own.columns[:, rows] for own in graph.slopes],
+            self.inverse,
+        )
+
+
+def _of_first(totals: Floats, codes: Codes, slopes: Floats) -> Floats:
+    own: Floats = reciprocal(totals).take(codes)
+    return own * (1 + (slopes * slopes).sum(axis=0)) if len(slopes) else own
+
+
+class Links(NamedTuple):
+    """What gives the leverage of other rows. It is arrays alone, so it can travel to a worker."""
+
+    parts: Sequence[tuple[int, int]]
+    codes: Sequence[Codes]
+    totals: Sequence[Floats]
+    weights: Floats | None
+    slopes: Sequence[Floats]
+    inverse: Floats
 
     def at(self, codes: Sequence[Codes], slopes: Sequence[Floats]) -> Floats:
         """Of new rows, with these levels and slope columns of each effect.
 
         They join the fit's without weight.
         """
-        graph, first = self.graph, self.first
-        found = self._of_first(codes[first], slopes[first])
-        if not self.levels:
+        first = self.parts[0][0]
+        found = _of_first(self.totals[first], codes[first], slopes[first])
+        if not len(self.inverse):
             return found
-        needed = np.zeros(len(graph.totals[first]) + 1, bool)
+        needed = np.zeros(len(self.totals[first]) + 1, bool)
         needed[codes[first]] = True
         needed[-1] = False
-        old = np.flatnonzero(needed[graph.codes[first]])
+        old = np.flatnonzero(needed[self.codes[first]])
         known = (
             np.all([own >= 0 for own in codes], axis=0)
             & needed[codes[first]]
-            & graph.filled[first][codes[first]]
+            & (self.totals[first] > 0)[codes[first]]
         )
         both = [
             np.append(own[old], np.where(known, new, -1)).astype(np.int32)
-            for own, new in zip(graph.codes, codes, strict=True)
+            for own, new in zip(self.codes, codes, strict=True)
         ]
-        columns = [
-            np.hstack([own.columns[:, old], new]) for own, new in zip(graph.slopes, slopes, strict=True)
-        ]
+        columns = [np.hstack([own[:, old], new]) for own, new in zip(self.slopes, slopes, strict=True)]
         weights = np.append(
-            np.ones(len(old)) if graph.weights is None else graph.weights[old], np.zeros(len(known))
+            np.ones(len(old)) if self.weights is None else self.weights[old], np.zeros(len(known))
         )
         others = [
-            Other(both[e], columns[e][j - 1] if j else NONE, len(graph.totals[e]))
-            for e, j in graph.parts
+            Other(both[e], columns[e][j - 1] if j else NONE, len(self.totals[e]))
+            for e, j in self.parts
             if e != first
         ]
         order = Order(both[first], len(needed) - 1)

@@ -24,29 +24,38 @@ class Slopes(NamedTuple):
     columns: Floats  # by slope and row
     free: Flags  # by slope and level
     centre: Floats  # by variable and level
+    rest: Floats  # what float64 rounded away from it
     basis: Floats  # by slope, variable and level
+    standing_in: bool  # its rows are not those of the data
 
     @classmethod
     def of(
         cls, codes: Codes, totals: Floats, weights: Floats | None, variables: Mapping[Hashable, Floats]
     ) -> Slopes:
-        """By Gram-Schmidt in every level at once."""
+        """By Gram-Schmidt in every level at once. Stand-ins give each variable as two rows, to be added."""
         count, levels = len(variables), len(totals)
         columns, centre = np.zeros((count, len(codes))), np.zeros((count, levels))
+        rest = np.zeros((count, levels))
         free, basis = np.zeros((count, levels), bool), np.zeros((count, count, levels))
 
         def mean(values: Floats) -> Floats:
             sums = total_by(codes, levels, values if weights is None else values * weights)
             return sums / np.where(totals > 0, totals, 1)
 
-        for j, (values, column) in enumerate(zip(variables.values(), columns, strict=True)):
+        for j, (given, column) in enumerate(zip(variables.values(), columns, strict=True)):
+            values, *added = np.atleast_2d(given)
             np.copyto(column, values, where=codes >= 0)
             unit = np.ldexp(1.0, np.frexp(max(column.max(), -column.min()))[1] - 1)
             column /= unit
             basis[j, j], explained = 1 / unit, np.zeros(levels)
             with np.errstate(invalid="ignore"):  # a dropped row may have any weight
-                for _ in range(2):  # the second round mends the rounding of the first
-                    centre[j] += (found := mean(column))
+                centre[j] = mean(column)
+                column -= centre[j].take(codes)
+                for own in added:
+                    column += own / unit
+                # A second round mends the rounding of the first, which for a lone centre is done already.
+                for _ in range(2 if j or added else 1):
+                    rest[j] += (found := mean(column))
                     column -= found.take(codes)
                     for k in range(j):
                         found = mean(column * columns[k])
@@ -54,13 +63,22 @@ class Slopes(NamedTuple):
                         basis[j] -= found * basis[k]
                         explained += found * found
                 spread = np.sqrt(mean(column * column))
-            free[j] = spread > np.maximum(_ROUNDING * np.abs(centre[j]), _DEPENDENT * np.sqrt(explained))
+            free[j] = spread > np.maximum(
+                _ROUNDING * np.abs(centre[j] + rest[j]), _DEPENDENT * np.sqrt(explained)
+            )
             column *= (1 / np.where(free[j], spread, np.inf)).take(codes)
             basis[j] /= np.where(free[j], spread, 1)
             centre[j] *= unit
-        return cls(tuple(variables), columns, free, centre, basis)
+            rest[j] *= unit
+        standing_in, whole = any(own.ndim > 1 for own in variables.values()), centre + rest
+        return cls(tuple(variables), columns, free, whole, rest - (whole - centre), basis, standing_in)
+
+    def without_rows(self) -> Slopes:
+        return self._replace(columns=self.columns[:, :0])
 
     def at(self, codes: Codes, variables: Floats) -> Floats:
         """The columns for other rows."""
-        found = np.einsum("jkr,kr->jr", self.basis[:, :, codes], variables - self.centre[:, codes])
+        found = np.einsum(
+            "jkr,kr->jr", self.basis[:, :, codes], variables - self.centre[:, codes] - self.rest[:, codes]
+        )
         return np.asarray(found * self.free[:, codes])
