@@ -306,7 +306,7 @@ def test_slopes_on_a_variable_with_a_far_origin(client, vcov):
         *(own.with_vcov("classical").predict(DATA, interval="confidence")["se"] for own in (fit, local)), 1e-9
     )
     # Two rows stand in for each combination of levels.
-    assert len(fit.model.effects.graph.codes[0]) == 2 * len(DATA.groupby(["h", DATA["year"] > 2003]))
+    assert len(fit._model.effects.graph.codes[0]) == 2 * len(DATA.groupby(["h", DATA["year"] > 2003]))
 
 
 @pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")

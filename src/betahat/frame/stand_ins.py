@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from betahat.columns.groups import group_codes
-from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
+from betahat.core.arrays import Codes, Doubled, Flags, Floats
 from betahat.core.codes import sum_by, total_by
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.formula.tree import Expression
@@ -33,20 +33,23 @@ class StandIns(NamedTuple):
     variables: Doubled  # a value that some row has, and the rest, so that a far origin costs no digits
     carried: Floats  # further columns, of which only the fit by a constant and the variables is kept
 
-    def take(self, rows: Flags | Indices) -> StandIns:
-        return StandIns(*(own[..., rows] for own in self))  # type: ignore[arg-type]
+    def take(self, rows: Flags) -> StandIns:
+        return self._make(own.compress(rows, axis=-1) for own in self)
+
+    def _cells(self) -> tuple[Codes, int]:
+        return group_codes(tuple(self.codes.astype(np.int64, order="C")))
 
     @classmethod
     def joined(cls, parts: Sequence[StandIns]) -> StandIns:
         return cls(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
     def fewest(self) -> StandIns:
-        cells, count = group_codes(tuple(self.codes))
+        cells, count = self._cells()
         many = (np.bincount(cells, minlength=count) > max(2 * self.variables.shape[1], 1))[cells]
         return self.joined([self.take(~many), *self.take(many)._condensed()]) if many.any() else self
 
     def _condensed(self) -> list[StandIns]:
-        cells, count = group_codes(tuple(self.codes))
+        cells, count = self._cells()
         first, totals = representatives(cells, count), total_by(cells, count, self.weights)
         origins, p = self.variables[0][:, first], self.variables.shape[1]
         columns = np.vstack([self.variables[0] - origins[:, cells] + self.variables[1], self.carried])
