@@ -34,7 +34,7 @@ class StandIns(NamedTuple):
     carried: Floats  # further columns, of which only the fit by a constant and the variables is kept
 
     def take(self, rows: Flags) -> StandIns:
-        return self._make(own.compress(rows, axis=-1) for own in self)
+        return StandIns(*(np.compress(rows, own, axis=-1) for own in self))
 
     def _cells(self) -> tuple[Codes, int]:
         return group_codes(tuple(self.codes.astype(np.int64, order="C")))
