@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,10 +104,10 @@ def partialled(model: Model, columns: Columns) -> Partialled:
 
 
 def _gram(chunk: Chunk, beside: Mapping[str, Floats]) -> Gram:
-    """A part at a time, so that the copies of its columns stay in the cache."""
-    spans = Block.spans(chunk.size, len(beside))
-    parts = (chunk.take(span).gram({name: own[span] for name, own in beside.items()}) for span in spans)
-    return reduce(Gram.merge, parts)
+    """As `Chunk.gram`, but the columns are read where they lie, and have no low parts."""
+    block = chunk.block
+    wider = block.extended(np.broadcast_to(0.0, (2, len(beside), chunk.size)), list(beside))
+    return chunk.gram_of(replace(wider, inputs=[*block.inputs, *beside.values()], lows=block.lows))
 
 
 def _demeaned(model: Model, columns: Columns) -> tuple[Columns, Floats]:

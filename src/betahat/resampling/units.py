@@ -10,6 +10,7 @@ from betahat.caching import cached_property
 from betahat.core.arrays import Codes, Floats
 from betahat.covariance.kind import CovarianceKind
 from betahat.errors import RequestError
+from betahat.frame.scores import Keyed
 from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.model import Model
 from betahat.model.observations import Observations
@@ -86,6 +87,11 @@ class Units:
         """CR1's factor on the variance, which for single rows is HC1's."""
         n, k = self.model.nobs, self.model.solution.rank + self._effects_rank
         return count / (count - 1) * (n - 1) / (n - k)
+
+    @cached_property
+    def cluster_scores(self) -> Keyed:
+        assert self.cluster is not None
+        return self.scores.by([self.cluster])[0]
 
     @cached_property
     def rows(self) -> Observations:

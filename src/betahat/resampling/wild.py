@@ -112,7 +112,7 @@ class WildTest:
 
 def _sums(units: Units, loadings: Floats, reps: int) -> _Sums:
     if units.cluster is not None and not units.crossed:
-        found = [units.scores.by([units.cluster])[0], units.scores.hat_times(loadings, Way((units.cluster,)))]
+        found = [units.cluster_scores, units.scores.hat_times(loadings, Way((units.cluster,)))]
         q = np.array([own[ranks(keys).argsort()] for keys, own in found])
         return _Sums(q, q @ loadings, None)
     rows = units.rows
