@@ -194,6 +194,7 @@ struct Kernels {
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
   void (*sweep_effects)(Cells, Size first, Size last, Size width, const double* x, double* out, Owned);
   void (*summarise_runs)(const Rows&, const Size* starts, Matrix grams, double* tallies, Census&);
+  void (*summarise_groups)(const Rows&, Factor groups, double* origin, Matrix grams, Census&);
   void (*solve_summaries)(const Summaries&, const Entries&, const Regressions&, Matrix out);
   void (*combine_runs)(const Rows&, const Size* starts, Matrix forms, bool exact, double* values, Census&);
   Size (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);

@@ -153,6 +153,17 @@ void summarise_runs(const Block& block, Array<const Size> starts, Array<double, 
   active->summarise_runs(block.rows, runs(starts, out.rows, block), out, sized(tallies, 2 * out.rows), census);
 }
 
+std::uint64_t summarise_groups(const Block& block, Array<const std::int32_t> codes, Array<double> origin, Array<double, 3> grams,
+                               Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
+  const Rows& rows = block.rows;
+  Matrix out = matrix(grams);
+  require(out.columns == rows.width * rows.width && !rows.n_layers);
+  Census census = block.census(keep, dropped, ranges);
+  nb::gil_scoped_release unlocked;
+  active->summarise_groups(rows, {sized(codes, rows.size), out.rows}, sized(origin, rows.width), out, census);
+  return census.fingerprint;
+}
+
 void combine_runs(const Block& block, Array<const Size> starts, Array<const double, 3> forms, bool exact,
                   Array<double, 2> values, Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
   Matrix m = matrix(forms);
@@ -237,6 +248,7 @@ void bind_rows(nb::module_& module) {
                     const std::vector<std::pair<Size, Size>>&, const std::vector<std::vector<Size>>&, Size,
                     const std::vector<std::pair<Size, Size>>&, Size, decltype(Block::effects)>())
       .def("summarise_runs", summarise_runs)
+      .def("summarise_groups", summarise_groups)
       .def("combine_runs", combine_runs)
       .def("summarise", summarise)
       .def("combine",

@@ -29,15 +29,6 @@ GroupedRows grouped(const Places& starts, const Places& order, Size rows) {
   return {starts.data(), order.data(), count, nullptr, 0};
 }
 
-template <class T>
-void bind_scatter(nb::module_& module) {
-  using Column = nb::ndarray<const T, nb::ndim<1>, nb::device::cpu>;
-  module.def("scatter", [](const Array<const std::uint32_t>& places, const Column& values, const Array<T>& out) {
-    require(values.size() == places.size());
-    scatter(places.data(), places.size(), values.data(), values.stride(0), sized(out, places.size()));
-  }, nb::arg(), nb::arg(), nb::arg().noconvert(), Unlocked());
-}
-
 void bind_draws(nb::module_& module) {
   module.def("draw_counts", [](const Seeds& seeds, const Places& draws, const Array<double, 2>& counts) {
     const Size units = counts.shape(1);
@@ -63,11 +54,6 @@ void bind_row_groups(nb::module_& module) {
     require(starts.size() > 0);
     arrange({codes.data(), Size(starts.size()) - 1}, codes.size(), starts.data(), sized(order, codes.size()));
   }, Unlocked());
-  module.def("places_of", [](const Array<const std::int32_t>& codes, const Array<Size>& starts, const Array<std::uint32_t>& places) {
-    require(starts.size() > 1 && codes.size() <= INT32_MAX);
-    places_of({codes.data(), Size(starts.size()) - 2}, codes.size(), starts.data(), sized(places, codes.size()));
-  }, Unlocked());
-  bind_scatter<double>(module), bind_scatter<std::int32_t>(module);
   module.def("cell_sums", [](const Places& starts, const Places& order, const Array<const std::int32_t>& codes, Size cells,
                              const std::vector<Values>& pieces, const Array<double, 2>& out) {
     Pieces rows;

@@ -18,26 +18,6 @@ inline void arrange(Factor groups, Size rows, Size* starts, Size* order) {
     if (std::uint64_t code = groups.codes[r]; code < std::uint64_t(groups.cells)) order[std::min(next[code]++, rows - 1)] = r;
 }
 
-// Where that sort puts each row. Those out of range go after the others, so `starts` has cells + 2 entries.
-inline void places_of(Factor groups, Size rows, Size* starts, std::uint32_t* places) {
-  auto group = [=](Size r) { return std::min<std::uint64_t>(groups.codes[r], groups.cells); };
-  std::vector<std::uint32_t> seen(groups.cells + 1);
-  for (Size r = 0; r < rows; r++) places[r] = seen[group(r)]++;
-  starts[0] = 0;
-  for (Size g = 0; g <= groups.cells; g++) starts[g + 1] = starts[g] + seen[g];
-  for (Size r = 0; r < rows; r++) places[r] += std::uint32_t(starts[group(r)]);
-}
-
-// out[places[r]] = values[r]. Into few groups this reads and writes each cache line once, as a gather does not.
-template <class T>
-void scatter(const std::uint32_t* places, Size rows, const T* values, Size stride, T* out) {
-  for (Size r = 0; r < rows; r++) {
-    T* to = out + std::min<Size>(places[r], rows - 1);
-    __builtin_prefetch(to + 128 / sizeof(T), 1);
-    *to = values[r * stride];
-  }
-}
-
 // Rows of one width that lie in several pieces, numbered through all of them.
 struct Pieces {
   std::vector<Side> sides;

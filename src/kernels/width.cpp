@@ -5,6 +5,7 @@
 #include "group_grams.h"
 #include "many.h"
 #include "matrix_product.h"
+#include "mixed_groups.h"
 #include "records.h"
 #include "summarise.h"
 #include "sweep.h"
@@ -12,5 +13,5 @@
 
 namespace betahat {
 const Kernels WIDTH = {gram_of, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
-                       summarise_runs, solve_summaries, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
+                       summarise_runs, summarise_groups, solve_summaries, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
 }

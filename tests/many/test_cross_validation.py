@@ -220,3 +220,24 @@ def test_holding_out_an_absorbed_cluster_gets_advice_that_works(data):
     assert np.isfinite(bh.ols("y ~ x", data, **clustered).cv(seed=1).rmse)
     balanced = data.assign(firm=np.arange(len(data)) // 8)
     assert np.isfinite(bh.ols("y ~ x | firm", balanced, **clustered).cv(by="year").rmse)
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_folds_that_fill_many_tiles_have_the_errors_of_separate_fits(count):
+    rng, n = np.random.default_rng(3), 9000
+    x, g, w, fold = (
+        1e6 + rng.normal(size=n),
+        rng.integers(3, size=n),
+        rng.integers(4, size=n),
+        rng.integers(count, size=n),
+    )
+    fold[2000:4000] = 1
+    y = np.where(np.arange(n) // 500 == 9, np.nan, x * (1 + g) / 1e6 + rng.normal(size=n))
+    found = bh.ols("y ~ x * C(g)", {"x": x, "g": g, "w": w, "y": y, "fold": fold}, weights="w").cv(by="fold")
+    dummies, used = np.eye(3)[g], ~np.isnan(y) & (w > 0)
+    X, root = np.hstack([dummies, dummies * (x - 1e6)[:, None]]), np.sqrt(w)
+    for j in range(3):
+        train, held = used & (fold != j), used & (fold == j)
+        beta = np.linalg.lstsq((X * root[:, None])[train], (y * root)[train])[0]
+        expected = np.average((y - X @ beta)[held] ** 2, weights=w[held]) ** 0.5
+        assert found.tidy()["rmse"][j] == pytest.approx(expected, rel=1e-11)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core import _kernels
-from betahat.core.arrays import Doubled, Flags, Floats, Indices
+from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
 from betahat.core.block import Block
 from betahat.core.doubled import Sparse, doubled
+from betahat.core.gram import Gram
 from betahat.core.statistics import Statistics
 from betahat.core.threads import ordered_map
 
@@ -59,6 +60,18 @@ def summarise_runs(block: Block, starts: Indices) -> tuple[Doubled, Floats]:
     rows, mask = block.start_pass()
     rows.summarise_runs(starts, _flat(grams), tallies, mask.keep, mask.dropped, mask.ranges)
     return grams, tallies
+
+
+def summarise_groups(block: Block, codes: Codes, count: int, origin: Floats) -> dict[int, Gram]:
+    """The Gram matrix of each code that has kept rows, wherever they lie. No column is scaled."""
+    width = len(block.keys)
+    grams, (rows, mask) = np.zeros((2, count, width, width)), block.start_pass()
+    mask.fingerprint = rows.summarise_groups(
+        codes, origin, _flat(grams), mask.keep, mask.dropped, mask.ranges
+    )
+    keys, exponent = tuple(block.keys), np.zeros(width, np.int64)
+    filled = np.flatnonzero(grams[0, :, 0, 0]).tolist()
+    return {code: Gram(keys, grams[:, code].copy(), origin, exponent) for code in filled}
 
 
 def combine_runs(block: Block, starts: Indices, forms: Doubled, *, exact: bool) -> Floats:

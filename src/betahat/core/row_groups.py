@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats, Indices
-from betahat.core.arrow import as_numbers
-from betahat.core.block import Block
 from betahat.core.codes import renumbered
 from betahat.core.threads import ordered_map
-
-Column = TypeVar("Column", Floats, Codes)
 
 _NO_CODES = np.empty(0, np.int32)
 
@@ -80,21 +75,6 @@ class RowGroups(NamedTuple):
             groups = np.flatnonzero(sizes == size)
             for batch in np.array_split(groups, min(1 + len(groups) * size * width // 2**20, len(groups))):
                 yield batch, self.order[self.starts[batch, None] + np.arange(size)]
-
-
-def split(block: Block, codes: Codes, count: int) -> dict[int, Block]:
-    """The rows of each code that has any, for a few codes. The block has no layers."""
-    starts, places = np.empty(count + 2, np.int64), np.empty(block.size, np.uint32)
-    _kernels.places_of(codes, starts, places)
-
-    def arranged(values: Column) -> Column:
-        _kernels.scatter(places, values, out := np.empty(block.size, values.dtype))
-        return out
-
-    inputs = [arranged(as_numbers(own)) for own in block.inputs]
-    block = replace(block, inputs=inputs, factors=[(arranged(own), cells) for own, cells in block.factors])
-    runs = enumerate(pairwise(starts[:-1].tolist()))
-    return {code: block.take(slice(start, stop)) for code, (start, stop) in runs if start < stop}
 
 
 def triangular(codes: Codes, count: int, values: Floats) -> tuple[Codes, Floats]:

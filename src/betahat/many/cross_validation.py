@@ -7,7 +7,7 @@ the folds. A formula that learns from the rows, or absorbs effects, is fitted ag
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -19,7 +19,8 @@ from betahat.columns.bound_formula import calls_in
 from betahat.core.arrays import Flags, Floats
 from betahat.core.doubled import doubled, lengths, square_root
 from betahat.core.gram import Gram
-from betahat.core.row_groups import split
+from betahat.core.many import summarise_groups
+from betahat.core.row_groups import RowGroups
 from betahat.core.solve import solve
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kind import CovarianceKind
@@ -28,7 +29,7 @@ from betahat.formula import label
 from betahat.formula.functions import learns
 from betahat.formula.tree import Call
 from betahat.frame.chunk import Chunk
-from betahat.frame.linear_forms import LinearForms
+from betahat.frame.linear_forms import LinearForms, origins_of
 from betahat.many.folds import Folds, of_groups, of_rows
 from betahat.many.held import Blanked
 from betahat.many.subsets import CHOSEN
@@ -193,7 +194,8 @@ def _by_summaries(model: Model, folds: Folds) -> Iterator[FoldError]:
             f"A summary of {model.design.width:,} columns for each of {len(folds.names):,} folds would take "
             "gigabytes. Ask for fewer folds."
         )
-    grams = folds.frame(model).fold(partial(_summaries, folds), _merge_each)
+    origins = None if model.gram.exponent.any() else origins_of(model.gram)
+    grams = folds.frame(model).fold(partial(_summaries, folds, origins), _merge_each)
     filled = [grams[fold] for fold in sorted(grams)]
     if len(filled) < 2:
         raise RequestError('The rows are too few to fill two folds. Pass folds="loo".')
@@ -201,9 +203,16 @@ def _by_summaries(model: Model, folds: Folds) -> Iterator[FoldError]:
     return (errors.get(fold, FoldError(0.0, math.nan)) for fold in range(len(folds.names)))
 
 
-def _summaries(folds: Folds, chunk: Chunk) -> dict[int, Gram]:
-    blocks = split(chunk.block, folds.of(chunk), len(folds.names))
-    grams = {fold: chunk.gram_of(block) for fold, block in blocks.items()}
+def _summaries(folds: Folds, origins: Mapping[Hashable, float] | None, chunk: Chunk) -> dict[int, Gram]:
+    """Without `origins` some column lies near an end of float64, and each fold finds its own scale."""
+    block, codes, count = chunk.block, folds.of(chunk), len(folds.names)
+    if origins is not None:
+        origin = np.zeros(len(block.keys))
+        origin[: block.dense] = [origins.get(key, 0.0) for key in block.keys[: block.dense]]
+        return summarise_groups(block, codes, count, origin)
+    starts, order = RowGroups.of(codes, count)
+    members = enumerate(np.split(order, starts[1:-1]))
+    grams = {fold: chunk.gram_of(block.take(rows)) for fold, rows in members if len(rows)}
     return {fold: gram for fold, gram in grams.items() if gram.matrix[0, 0, 0]}
 
 
