@@ -79,6 +79,12 @@ def test_the_advice_leads_to_a_test():
     assert len(fit.permute("treated").draws) == 30
 
 
+def test_the_advice_names_the_columns_of_an_interaction():
+    rows = states().rename(columns={"treated": "reformed"})
+    fit, _ = without_errors("y ~ reformed:post | state + year", rows, vcov=bh.Cluster("state"))
+    assert 'fit.permute("reformed") or fit.permute("post"), for whichever column is constant' in fit.notes[0]
+
+
 @pytest.mark.parametrize("effects", ["", " | state", " | state + year"])
 def test_a_coefficient_that_rests_on_one_period_has_no_driscoll_kraay_error(effects):
     data = states(treated=10).assign(once=lambda d: d.treated * (d.year == 5))

@@ -212,3 +212,14 @@ def test_too_many_robust_intervals_are_refused_before_any_is_made(data, monkeypa
     assert len(fit.predict(data.head(10), interval="confidence")) == 10
     with pytest.raises(bh.LimitError, match="10 new rows at a time"):
         fit.predict(data.head(11), interval="confidence")
+
+
+def test_past_the_limit_of_leverage_a_column_for_each_level_may_still_do(data, monkeypatch):
+    monkeypatch.setattr("betahat.model.linked_effects.MOST_LEVELS", 3)
+    assert_as_dummies(*both(data, "worker + firm + year", vcov=bh.Cluster("team", kind="CR2")))
+
+
+def test_an_iteration_that_does_not_converge_is_an_error(data, monkeypatch):
+    monkeypatch.setattr("betahat.core.lanczos.MOST_STEPS", 4)
+    with pytest.raises(bh.DataError, match="did not converge"):
+        bh.ols("y ~ x | worker + firm", data, vcov=bh.Cluster("few", kind="CR3"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -34,7 +34,8 @@ class StandIns(NamedTuple):
     carried: Floats  # further columns, of which only the fit by a constant and the variables is kept
 
     def take(self, rows: Flags) -> StandIns:
-        return StandIns(*(np.compress(rows, own, axis=-1) for own in self))
+        parts: list[Any] = [np.compress(rows, own, axis=-1) for own in self]
+        return StandIns(*parts)
 
     def _cells(self) -> tuple[Codes, int]:
         return group_codes(tuple(self.codes.astype(np.int64, order="C")))

@@ -20,7 +20,7 @@ from betahat.model.model import Model
 _WHAT = "An interval with fixed effects"
 _MOST_PAIRS = 10**10  # of a new row and a row of the fit
 _MOST_LEFT_OUT = 2 * 10**8  # the same under CR2 and CR3, which adjust each prediction's pulls
-_HELD_PULLS, _MOST_AT_ONCE = 2**23, 64
+_HELD_PULLS, _MOST_AT_ONCE = 2**21, 64
 
 
 @dataclass(frozen=True)
