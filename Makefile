@@ -41,7 +41,7 @@ sanitize: $(VENV)/.has-test  ## The kernels' tests under AddressSanitizer and UB
 		PYTHONPATH="build/sanitized:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --quiet --capture=sys tests/core tests/many tests/model/test_fixed_effects.py \
 		tests/model/test_effects_as_dummies.py tests/covariance \
-		tests/columns/test_labels.py tests/sources/test_delimited.py \
+		tests/columns/test_labels.py tests/sources/test_delimited.py tests/sources/test_vocabulary.py \
 		tests/acceptance/test_traps.py
 
 fuzz: $(VENV)/.has-test  ## Formulas, conditions and saved models, for FUZZ_SECONDS each

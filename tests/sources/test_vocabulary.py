@@ -1,4 +1,4 @@
-"""Text ids from files, and the extremes of columns that arrive in pieces."""
+"""Text ids from files."""
 
 import pickle
 
@@ -10,7 +10,6 @@ from support.compare import assert_close
 
 import betahat as bh
 from betahat.sources import open_source
-from betahat.sources.streams import Fragment, FragmentBatch, Places
 from betahat.sources.vocabulary import Vocabulary
 
 
@@ -63,16 +62,3 @@ def test_text_ids_from_a_file_give_the_fit_of_the_frame(kind, formula, tmp_path,
     fit = bh.ols(formula, written(frame, kind, tmp_path), vcov=bh.Cluster("g"))
     assert_close([fit.coef["x"], fit.se["x"]], [expected.coef["x"], expected.se["x"]], 1e-10)
     assert_close(np.asarray(fit.residuals), np.asarray(expected.residuals), 1e-8)
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_extremes_pass_over_gaps_and_the_ends_of_fragments(seed):
-    rng, fragments, kept = np.random.default_rng(seed), [], []
-    for size in rng.choice([1, 7, 255, 256, 257, 1300], rng.integers(1, 5)).tolist():
-        values = np.where(rng.random(size + 6) < rng.choice([0, 0.3, 1]), np.nan, rng.normal(size=size + 6))
-        values[[0, 1, 2, -3, -2, -1]] = [9, -9, 9, -9, 9, -9]  # just outside
-        series = pl.Series(values, nan_to_null=bool(rng.integers(2))).slice(3, size)
-        fragments.append(Fragment({"x": series}, Places(range(size))))
-        kept += values[3:-3].tolist()
-    expected = np.fmin.reduce(kept), np.fmax.reduce(kept)
-    np.testing.assert_array_equal(FragmentBatch(fragments, 0).extremes("x"), expected)

@@ -3,6 +3,7 @@
 import functools
 import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -89,7 +90,9 @@ def dated(rows=300):
 def saved_models():
     with warnings.catch_warnings(action="ignore"):
         fits = [bh.ols(formula, dated(), **options) for formula, options in (*MODELS, *PANEL_MODELS)]
-    return [b"".join(writing.dump(fit._model, fit._covariance)).decode() for fit in fits]
+    written = [b"".join(writing.dump(fit._model, fit._covariance)).decode() for fit in fits]
+    paths = sorted(Path(__file__).parents[1].glob("storage/version-*.json"))
+    return written + [text for path in paths if '"sha256"' in (text := path.read_text(encoding="utf-8"))]
 
 
 def resealed(text):
