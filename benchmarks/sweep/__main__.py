@@ -9,6 +9,7 @@ import contextlib
 import re
 import tempfile
 import time
+import timeit
 import warnings
 
 import betahat as bh
@@ -22,10 +23,7 @@ def seconds(case, call, budget, clock):
     """The best of as many repetitions as fit in the budget, which counts their preparation too."""
     spent, began = [], clock()
     while not spent or (len(spent) < _MOST_REPEATS and clock() - began < budget):
-        run, start = case.ready(call), clock()
-        run()
-        spent.append(clock() - start)
-        del run
+        spent.append(timeit.timeit(case.ready(call), timer=clock, number=1))
     return min(spent)
 
 
@@ -53,6 +51,8 @@ def main():
 
     line("Call", *(f"{len(case.frame):,} {case.source}" for case in cases))
     line("---", *["--:"] * len(cases))
+    for case in cases:
+        case.ready(PLAIN)()  # makes the data, and imports its reader
     plain = [seconds(case, PLAIN, 10 * asked.seconds, clock) for case in cases]
     line(f"`{PLAIN}`, in ms", *(f"{1000 * spent:.3g}" for spent in plain))
     for call in calls:
