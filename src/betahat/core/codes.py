@@ -42,9 +42,7 @@ def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
 
 def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
     """The codes that are `used`, numbered without gaps. The others become -1."""
-    return (
-        codes if used.all() else recode(codes, np.where(used, np.cumsum(used) - 1, -1).astype(np.int32), out)
-    )
+    return codes if used.all() else recode(codes, np.cumsum(used, dtype=np.int32) * used - 1, out)
 
 
 def whole_quads(width: int) -> int:

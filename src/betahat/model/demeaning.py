@@ -215,8 +215,9 @@ def _set_aside(held: HeldRows, counts: list[Floats]) -> dict[int, Keys]:
     emptied = {}
     for e, (codes, keys) in enumerate(held.groups[: len(counts)]):
         if (filled := counts[e] > 0).mean() < _MOSTLY:
-            held.groups[e] = Groups(renumbered(codes, filled, codes), tuple(own[filled] for own in keys))
-            counts[e], emptied[e] = counts[e][filled], tuple(own[~filled] for own in keys)
+            staying, going = np.flatnonzero(filled), np.flatnonzero(~filled)
+            held.groups[e] = Groups(renumbered(codes, filled, codes), tuple(own[staying] for own in keys))
+            counts[e], emptied[e] = counts[e][staying], tuple(own[going] for own in keys)
     return emptied
 
 

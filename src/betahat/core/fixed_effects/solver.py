@@ -7,6 +7,7 @@ approximate Cholesky factor.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -15,15 +16,14 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
-from betahat.core.codes import QUAD, sum_by, total_by
+from betahat.core.codes import QUAD, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import Cells
 from betahat.core.threads import UNTHREADED, ordered_map
 
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
-_PLAIN_STEPS = 40
-_PLAIN_RATE = 0.6  # plain steps that shrink the error less than this are given up
-_CRAWL, _FAR = 0.5, 2e-3  # and so are two in a row that do not halve it while it is still so large
+_PLAIN_STEPS = 120
+_FACTOR_COST = 60  # in plain steps, which are given up once their pace shows that more are still to go
 _EVEN = 1e6  # the largest weight over the smallest
 _MOST_STEPS = 10_000
 _STALLED = 300  # steps without a new low
@@ -43,7 +43,8 @@ class Condensed:
 
     def __init__(self, cells: Cells, sparse: int) -> None:
         self.links = cells.only(sparse)
-        self.dense = np.ascontiguousarray(cells.columns(sparse).T) if sparse < len(cells.others) else None
+        rest = cells.levels - self.links.levels
+        self.dense = cells.sweep(np.eye(whole_quads(rest), cells.levels, self.links.levels))[:rest] if rest else None
 
     def times(self, x: Floats) -> Floats:
         if self.dense is None:
@@ -123,24 +124,24 @@ class Schur:
         x, b = np.zeros_like(b), b / norms[:, None]
         if not self.poorly_connected:
             x, error = self._conjugate_gradients(
-                b, lambda residual: residual * self.scaling, _PLAIN_STEPS, _PLAIN_RATE
+                b, lambda residual: residual * self.scaling, _PLAIN_STEPS, _FACTOR_COST
             )
             self.poorly_connected = bool((error > TOLERANCE).any())
         if self.poorly_connected:
             self.times = self._condensed.times
-            step, error = self._conjugate_gradients(b - self.times(x), self._by_factors, _MOST_STEPS, 1)
+            step, error = self._conjugate_gradients(b - self.times(x), self._by_factors, _MOST_STEPS)
             x += step
         if not (error <= _ATTAINABLE).all():
             raise NotConvergedError(float(error.max()))
         return x * norms[:, None], (np.maximum(error, TOLERANCE) + self.rounding) * norms
 
     def _conjugate_gradients(
-        self, r: Floats, precondition: Callable[[Floats], Floats], most: int, rate: float
+        self, r: Floats, precondition: Callable[[Floats], Floats], most: int, patience: int = 0
     ) -> tuple[Floats, Floats]:
         """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
         r, x, p, best = r.copy(), np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
         rho, lowest, longest, since = np.ones(len(r)), np.full(len(r), np.inf), np.ones(len(r)), 0
-        worst: list[float] = []
+        worst: list[float] = []  # how far the slowest column had yet to go
         for count in range(most):
             if self.uneven or not count % 4:  # rounding must not feed a shift between connected groups
                 r -= self._by_group(r) * self.shares
@@ -152,9 +153,9 @@ class Schur:
             np.copyto(best, x, where=better[:, None])
             lowest, since = np.where(better, error, lowest), 0 if better.any() else since + 1
             going = (lowest > TOLERANCE) & (rho > 0) & (error < 1e6 * lowest)
-            worst = [*worst[-2:], lowest.max()]
-            crawling = count > 2 and worst[-1] > max(_CRAWL * worst[0], _FAR)
-            behind = rate < 1 and (worst[-1] > rate**count or crawling)
+            worst.append(math.log(max(lowest.max() / TOLERANCE, 1)))
+            lately = max(count // 3, 2)
+            behind = patience and count > 2 and worst[-1] * lately > patience * (worst[-1 - lately] - worst[-1])
             if not going.any() or since > _STALLED or behind:
                 break
             p *= (rho / np.where(going, previous, np.inf))[:, None]
