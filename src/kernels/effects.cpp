@@ -150,6 +150,11 @@ void bind_effects(nb::module_& module) {
     check_codes(a, rows, a.codes), check_codes(b, rows, a.codes);
     connect(a, b, filled, rows, sized(labels, a.cells + b.cells));
   }, Unlocked());
+  module.def("blend", [](const Floats& kept, const Array<double, 2>& to, const Floats& added, const Array<const double, 2>& from) {
+    const Size rows = to.shape(0), size = to.shape(1);
+    for (Size j = 0; j < rows; j++)
+      blend(sized(kept, rows)[j], to.data() + j * size, sized(added, rows)[j], sized(from, rows * size) + j * size, size);
+  }, Unlocked());
   module.def("find_starts", [](const Codes& codes, const Array<Size>& starts) {
     require(starts.size() > 1);
     return find_starts({codes.data(), Size(starts.size() - 1)}, codes.size(), starts.data());

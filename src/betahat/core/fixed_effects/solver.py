@@ -18,7 +18,7 @@ from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import QUAD, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import Cells
-from betahat.core.threads import UNTHREADED, ordered_map
+from betahat.core.threads import UNTHREADED, in_background, ordered_map
 
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
@@ -49,13 +49,14 @@ class Condensed:
     def times(self, x: Floats) -> Floats:
         if self.dense is None:
             return self.links.sweep(x)
-        split = self.links.levels
-        image, step = np.empty_like(x), max(UNTHREADED // (len(x) * len(self.dense)), 64)
-        image[:, :split] = self.links.sweep(np.ascontiguousarray(x[:, :split]))
-        image[:, split:] = x[:, split:] @ self.dense[:, split:]
+        split, dense = self.links.levels, self.dense
+        linked = in_background(lambda: self.links.sweep(np.ascontiguousarray(x[:, :split])))
+        image, step = np.empty_like(x), max(UNTHREADED // (len(x) * len(dense)), 64)
+        image[:, split:] = x[:, split:] @ dense[:, split:]
         for some in (slice(start, min(start + step, split)) for start in range(0, split, step)):
-            image[:, some] += x[:, split:] @ self.dense[:, some]
-            image[:, split:] += x[:, some] @ self.dense[:, some].T
+            image[:, some] = x[:, split:] @ dense[:, some]
+            image[:, split:] += x[:, some] @ dense[:, some].T
+        image[:, :split] += linked()
         return image
 
     @cached_property
@@ -140,7 +141,8 @@ class Schur:
     ) -> tuple[Floats, Floats]:
         """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
         r, x, p, best = r.copy(), np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
-        rho, lowest, longest, since = np.ones(len(r)), np.full(len(r), np.inf), np.ones(len(r)), 0
+        rho = longest = ones = np.ones(len(r))
+        lowest, since = np.full(len(r), np.inf), 0
         worst: list[float] = []  # how far the slowest column had yet to go
         for count in range(most):
             if self.uneven or not count % 4:  # rounding must not feed a shift between connected groups
@@ -150,7 +152,7 @@ class Schur:
             # The longest step so far stands in for one over the smallest eigenvalue.
             error = np.sqrt(np.abs(rho) * longest)
             better = error < lowest
-            np.copyto(best, x, where=better[:, None])
+            _kernels.blend(1.0 - better, best, 1.0 * better, x)
             lowest, since = np.where(better, error, lowest), 0 if better.any() else since + 1
             going = (lowest > TOLERANCE) & (rho > 0) & (error < 1e6 * lowest)
             worst.append(math.log(max(lowest.max() / TOLERANCE, 1)))
@@ -158,14 +160,12 @@ class Schur:
             behind = patience and count > 2 and worst[-1] * lately > patience * (worst[-1 - lately] - worst[-1])
             if not going.any() or since > _STALLED or behind:
                 break
-            p *= (rho / np.where(going, previous, np.inf))[:, None]
-            p += z
-            p[~going] = 0
+            _kernels.blend(np.divide(rho, previous, out=0 * ones, where=going), p, 1.0 * going, z)
             image = self.times(p)
             curvature = np.einsum("ij,ij->i", p, image)
             step = rho / np.where(curvature > 0, curvature, np.inf)
-            x += step[:, None] * p
-            r -= step[:, None] * image
+            _kernels.blend(ones, x, step, p)
+            _kernels.blend(ones, r, -step, image)
             longest = np.maximum(longest, step)
         return best, lowest
 
