@@ -122,7 +122,7 @@ inline std::vector<WholeKey> factorise(const Size* keys, Size count, std::int32_
     codes[r] = slot += is_new & (found + 1);
     found -= is_new;
   }
-  distinct.resize(found);
+  distinct.resize(found), distinct.shrink_to_fit();
   return distinct;
 }
 
