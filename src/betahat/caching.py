@@ -7,10 +7,22 @@ thread at a time prepare a block, and which a fork can inherit while it is held.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-__all__ = ["cached_property", "once_each"]
+__all__ = ["cached_property", "once", "once_each"]
 
 Owner = TypeVar("Owner")
 Result = TypeVar("Result")
+
+
+def once(work: Callable[[], Result]) -> Callable[[], Result]:
+    """The work, done at the first call."""
+    found: list[Result] = []
+
+    def kept() -> Result:
+        if not found:
+            found.append(work())
+        return found[0]
+
+    return kept
 
 
 def once_each(compute: Callable[[Owner], Result]) -> Callable[[Owner], Result]:

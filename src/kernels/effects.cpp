@@ -3,12 +3,14 @@
 
 #include "binding.h"
 #include "elimination.h"
+#include "gradients.h"
 #include "links.h"
 #include "schur.h"
 
 namespace betahat {
 namespace {
 
+using namespace nb::literals;
 using Codes = Array<const std::int32_t>;
 using Coded = std::pair<Codes, Size>;
 using Floats = Array<const double>;
@@ -133,10 +135,27 @@ void bind_cells(nb::module_& module) {
       }, Unlocked());
 }
 
+void bind_gradients(nb::module_& module) {
+  using In = const Array<const double, 2>&;
+  using Out = const Array<double, 2>&;
+  nb::class_<Gradients>(module, "Gradients")
+      .def("__init__", [](Gradients* self, Out residual, Out direction, Out best, double tolerance) {
+        const Size all = residual.size();
+        new (self) Gradients({residual.data(), sized(direction, all), sized(best, all)}, residual.shape(0), residual.shape(1), tolerance);
+      }, "residual"_a.noconvert(), "direction"_a.noconvert(), "best"_a.noconvert(), "tolerance"_a, nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
+      .def("turn", [](Gradients& own, In z) {
+        const auto [worst, going, better] = own.turn(sized(z, own.count * own.size));
+        return std::tuple(worst, going, better);
+      }, Unlocked())
+      .def("step", [](Gradients& own, In image) { own.step(sized(image, own.count * own.size)); }, Unlocked())
+      .def("error", [](const Gradients& own, Size j) { return require(within(j, own.count)), own.error(j); });
+}
+
 }  // namespace
 
 void bind_effects(nb::module_& module) {
-  bind_cells(module);
+  bind_cells(module), bind_gradients(module);
   module.def("drop_singletons", [](const std::vector<std::pair<Array<std::int32_t>, Array<double>>>& effects) {
     const Size rows = effects.at(0).first.size();
     std::vector<Counted> found;
@@ -149,11 +168,6 @@ void bind_effects(nb::module_& module) {
     const Factor a{first.first.data(), first.second}, b{sized(second.first, rows), second.second};
     check_codes(a, rows, a.codes), check_codes(b, rows, a.codes);
     connect(a, b, filled, rows, sized(labels, a.cells + b.cells));
-  }, Unlocked());
-  module.def("blend", [](const Floats& kept, const Array<double, 2>& to, const Floats& added, const Array<const double, 2>& from) {
-    const Size rows = to.shape(0), size = to.shape(1);
-    for (Size j = 0; j < rows; j++)
-      blend(sized(kept, rows)[j], to.data() + j * size, sized(added, rows)[j], sized(from, rows * size) + j * size, size);
   }, Unlocked());
   module.def("find_starts", [](const Codes& codes, const Array<Size>& starts) {
     require(starts.size() > 1);

@@ -66,12 +66,6 @@ inline void connect(Factor a, Factor b, Size filled, Size rows, Size* labels) {
   for (Size v = 0; v < b.cells; v++) labels[a.cells + v] = root(std::int32_t(v));
 }
 
-// to = kept * to + added * from, for one column of the iteration. A zero factor leaves no trace of its vector.
-inline void blend(double kept, double* to, double added, const double* from, Size size) {
-  if (kept == 1 && added == 0) return;
-  for (Size v = 0; v < size; v++) to[v] = (kept == 0 ? 0 : kept * to[v]) + (added == 0 ? 0 : added * from[v]);
-}
-
 // Whether the codes rise, negative ones aside. If so, group g lies within rows [starts[g], starts[g + 1]).
 inline bool find_starts(Factor groups, Size rows, Size* starts) {
   Size g = starts[0] = 0;

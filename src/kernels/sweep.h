@@ -79,6 +79,9 @@ template <class Lanes>
 void sweep_lanes(Cells cells, Size first, Size last, Size lane, const double* x, double* out, Owned own) {
   constexpr Size WIDE = sizeof(Lanes) / 8;
   const Size levels = cells.levels;
+  bool still = !own.tables;  // as columns that have converged are
+  for (Size v = lane * levels; still && v < (lane + WIDE) * levels; v++) still = x[v] == 0;
+  if (still) return void(std::memset(out + lane * levels, 0, 8 * WIDE * levels));
   Buffer<double> table(2 * WIDE * levels);
   for (Size v = 0; v < levels; v++)
     UNROLLED for (int c = 0; c < WIDE; c++) table[2 * WIDE * v + c] = x[(lane + c) * levels + v], table[2 * WIDE * v + WIDE + c] = 0;

@@ -52,9 +52,11 @@ def whole_quads(width: int) -> int:
 def level_table(levels: int, width: int) -> Floats:
     """Zeros for lookups at random, in rows of whole quads.
 
-    They start on a cache line or, if they are many, on a huge page.
+    Unless they are few, they start on a cache line or on a huge page.
     """
     size = levels * whole_quads(width)
+    if size < 2**12:
+        return np.zeros((levels, whole_quads(width)))
     step = 2**18 if size > 2**18 else 8
     room = np.empty((size // step + 2) * step)
     table = room[-room.ctypes.data // 8 % step :][:size].reshape(levels, whole_quads(width))

@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 
+from betahat.caching import once
 from betahat.core import _kernels
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError
@@ -22,6 +23,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 UNTHREADED = 2**17  # multiplications that BLAS does on one thread
+
+_WORTH_A_THREAD = 2**14  # values
 
 _this_thread = threading.local()
 
@@ -101,11 +104,16 @@ def _usable_threads() -> int:
     return 1 if getattr(_this_thread, "alone", False) else thread_count()
 
 
-def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
-    """Start some work. Returns the call that waits for its result."""
-    if (threads := _usable_threads()) == 1:
-        return cache(work)
+def in_background(work: Callable[[], Result], size: int = _WORTH_A_THREAD) -> Callable[[], Result]:
+    """Start some work on so many values. Returns the call that waits for its result."""
+    if size < _WORTH_A_THREAD or (threads := _usable_threads()) == 1:
+        return once(work)
     return _pool(threads, os.getpid()).submit(work).result
+
+
+def map_for(size: int) -> Callable[[Callable[[Item], Result], Iterable[Item]], Iterator[Result]]:
+    """For items of so many values each: `ordered_map`, unless handing one over takes longer than doing it."""
+    return map if size < _WORTH_A_THREAD else ordered_map
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.caching import once_each
 from betahat.columns.groups import (
     Grouped,
     GroupSums,
@@ -26,7 +27,7 @@ from betahat.columns.groups import (
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.codes import occurring, renumbered, sum_by, total_by
-from betahat.core.threads import ordered_map
+from betahat.core.threads import map_for
 from betahat.formula.tree import Column, Expression
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Grouping, Groups
@@ -84,11 +85,10 @@ def hold(
     The frame returned notices a change in the labels.
     """
     bound = frame.raw_columns.bound
-    mask_only = replace(bound, formula=replace(bound.formula, responses=(), terms=(), offsets=()))
     if frame.distributed:
-        return distinct_rows(replace(frame, raw_columns=RawColumns(mask_only)), groupings)
+        return distinct_rows(replace(frame, raw_columns=_mask_only(frame.raw_columns)), groupings)
     work, merge = beside or (nothing, nothing)
-    raw_columns = frame.raw_columns if beside else RawColumns(mask_only)
+    raw_columns = frame.raw_columns if beside else _mask_only(frame.raw_columns)
 
     def both(labels: Chunk) -> tuple[Any, _Gathered]:
         chunk = labels.reading(raw_columns)
@@ -96,7 +96,7 @@ def hold(
 
     (done, found), guard = replace(
         frame,
-        raw_columns=RawColumns(replace(mask_only, numbers={}, weights=None, counts=None)),
+        raw_columns=_labels_only(frame.raw_columns),
         numbers=tuple(bound.numbers),
         # A chunk that is longer than the list of levels need not number its own.
         block_rows=frame.block_rows * (1 if frame.source.files else 4),
@@ -121,8 +121,19 @@ def hold(
         codes = codes if chosen is last else renumbered(codes, used, codes)
         return Groups(codes, tuple(levels[chosen] for levels in keys)), sizes[chosen]
 
-    groups, sizes = map(list, zip(*ordered_map(numbered, range(len(groupings))), strict=True))
+    groups, sizes = map(list, zip(*map_for(len(columns[0]))(numbered, range(len(groupings))), strict=True))
     return HeldRows(groups, sizes, weights, dict(zip(numbers, rest, strict=True)), found.dropped, done), guard
+
+
+@once_each
+def _mask_only(raw_columns: RawColumns) -> RawColumns:
+    bound = raw_columns.bound
+    return RawColumns(replace(bound, formula=replace(bound.formula, responses=(), terms=(), offsets=())))
+
+
+@once_each
+def _labels_only(raw_columns: RawColumns) -> RawColumns:
+    return RawColumns(replace(_mask_only(raw_columns).bound, numbers={}, weights=None, counts=None))
 
 
 def distinct_rows(frame: ModelFrame, groupings: Sequence[Grouping]) -> tuple[HeldRows, ModelFrame]:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.columns.bound_formula import BoundFormula, calls_in
+from betahat.caching import once_each
+from betahat.columns.bound_formula import calls_in
 from betahat.columns.design import Design
 from betahat.columns.groups import Keys
 from betahat.columns.raw_columns import RawColumns
@@ -101,7 +102,7 @@ class Absorption(NamedTuple):
             layer._replace(table=_columns_of(layer.table, columns))
             for layer in frame.derived.demeaning.layers
         ]
-        read = own if frame.distributed else RawColumns(own.bound.without_effects())
+        read = own if frame.distributed else _without_effects(own)
         narrow = narrowed_frame(frame, read).deriving(demeaning=Demeaning(design, layers))
         demeaned = _Demeaned(narrow, gram, problem, *(part[columns] for part in by_column))
         guard = replace(frame, guard=self.guard)
@@ -150,12 +151,11 @@ def _columns_of(table: Floats, columns: Sequence[int]) -> Floats:
 
 def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     """A response that is yet to be `measured` is all zeros."""
-    bound, groupings = frame.raw_columns.bound, _groupings(frame.raw_columns.bound)
+    raw_columns = frame.raw_columns
+    bound, groupings = raw_columns.bound, _groupings(raw_columns)
     slopes = [[own.expression for own in bound.formula.slopes_of(term)] for term in bound.formula.effects]
     variables = [*dict.fromkeys(chain(*slopes))]
-    summing = (
-        None if any(map(learns, bound.calls())) else (Totals.of, partial(merge_totals, frame.raw_columns))
-    )
+    summing = None if any(map(learns, bound.calls())) else (Totals.of, partial(merge_totals, raw_columns))
     held, guard = hold(
         frame, groupings[: len(slopes)] if frame.distributed else groupings, variables, summing
     )
@@ -164,18 +164,19 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     frame = _knowing(frame, dict(zip(groupings, held.groups, strict=False)), counts)
     held = with_slopes(held, frame, groupings, variables)
     if held.beside is None or "singleton" in held.dropped:
-        linked = in_background(partial(_graph, held, counts, slopes))
+        linked = in_background(partial(_graph, held, counts, slopes), len(held.groups[0].codes))
         (totals, frame), graph = read(learn(frame)), linked()
     else:
         totals, graph = held.beside, _graph(held, counts, slopes)
     graph.prepare()
-    raw_columns = RawColumns(replace(bound, frozen=frame.raw_columns.bound.frozen))
+    if frozen := frame.raw_columns.bound.frozen:
+        raw_columns = RawColumns(replace(bound, frozen=frozen))
     design = (checked_design if measured else design_for)(raw_columns, totals)
     try:
         found = _demeaned(design, frame, graph, totals.gram)
         if (settled := with_references(design, totals.gram, (found.gram, found.problem))) is not design:
             design, found = settled, _demeaned(settled, frame, graph, totals.gram)
-        _ = graph.rank  # which takes solves of its own
+        graph.finish()
     except NotConvergedError as failure:
         raise DataError(
             "The fixed effects did not converge: "
@@ -187,9 +188,10 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     return Absorption(design, totals._replace(row_counts=counted), found, graph, guard, emptied)
 
 
-def _groupings(bound: BoundFormula) -> list[Grouping]:
+@once_each
+def _groupings(raw_columns: RawColumns) -> list[Grouping]:
     """The effects, and then the clusters that are none of them."""
-    formula = bound.formula
+    formula = (bound := raw_columns.bound).formula
     variables = (own for term in formula.effects for own in (*term, *formula.slopes_of(term)))
     for call in filter(learns, (call for own in variables for call in calls_in(own.expression))):
         raise FormulaError(
@@ -214,7 +216,7 @@ def _set_aside(held: HeldRows, counts: list[Floats]) -> dict[int, Keys]:
     """Where many of an effect's levels have lost their rows, takes them out of both arguments."""
     emptied = {}
     for e, (codes, keys) in enumerate(held.groups[: len(counts)]):
-        if (filled := counts[e] > 0).mean() < _MOSTLY:
+        if np.count_nonzero(filled := counts[e] > 0) < _MOSTLY * len(filled):
             staying, going = np.flatnonzero(filled), np.flatnonzero(~filled)
             held.groups[e] = Groups(renumbered(codes, filled, codes), tuple(own[staying] for own in keys))
             counts[e], emptied[e] = counts[e][staying], tuple(own[going] for own in keys)
@@ -226,13 +228,17 @@ def _knowing(frame: ModelFrame, groups: Mapping[Grouping, Groups], counts: Seque
     if frame.distributed:
         codes = (np.where(own > 0, np.arange(len(own)), -1).astype(np.int32) for own in counts)
         return frame.deriving(listed={name: own._replace(codes=next(codes)) for name, own in groups.items()})
-    # A chunk's sums for the levels within its reach should cost little beside its rows.
-    middle = slice(start := len(next(iter(groups.values())).codes) // 2, start + frame.block_rows // 4)
-    reach = max(own._replace(codes=own.codes[middle]).narrowed()[2] for own in groups.values())
-    unread = RawColumns(frame.raw_columns.bound.without_effects())
-    return replace(frame, raw_columns=unread, block_rows=max(frame.block_rows, 2 * reach)).deriving(
-        held=groups
-    )
+    rows, middle = frame.block_rows, len(next(iter(groups.values())).codes) // 2
+    if 2 * middle > rows:  # a chunk's sums for the levels within its reach should cost little beside its rows
+        some = (own._replace(codes=own.codes[middle : middle + rows // 4]) for own in groups.values())
+        rows = max(rows, *(2 * own.narrowed()[2] for own in some))
+    derived = replace(frame.derived, held=groups)
+    return replace(frame, raw_columns=_without_effects(frame.raw_columns), block_rows=rows, derived=derived)
+
+
+@once_each
+def _without_effects(raw_columns: RawColumns) -> RawColumns:
+    return RawColumns(raw_columns.bound.without_effects())
 
 
 def _graph(held: HeldRows, counts: list[Floats], slopes: Sequence[Sequence[Expression]]) -> EffectGraph:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 from operator import iadd
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.codes import QUAD, total_by
-from betahat.core.threads import ordered_map
+from betahat.core.threads import map_for, ordered_map
 
 NONE = np.empty(0)  # for weights or multipliers that are all one
 _NO_ROWS = np.empty((0, 0))
@@ -74,13 +74,8 @@ class Cells:
     def of(cls, order: Order, weights: Floats, slopes: Sequence[Floats], others: Sequence[Other]) -> Cells:
         given = [weights, *slopes, *(own for other in others for own in other[:2])]
         distinct = {id(own): own for own in given}
-        put = dict(
-            zip(
-                distinct,
-                (map if order.sorted else ordered_map)(order, distinct.values()),
-                strict=True,
-            )
-        )
+        each = map_for(0 if order.sorted else len(order.codes))
+        put = dict(zip(distinct, each(order, distinct.values()), strict=True))
         return cls(
             order.starts,
             put[id(weights)],
@@ -96,14 +91,19 @@ class Cells:
     def levels(self) -> int:
         return sum(other.levels for other in self.others)
 
+    @cached_property
+    def size(self) -> int:
+        return int(self.starts[-1])
+
     @property
     def sloped(self) -> bool:
         return bool(self.slopes) or any(len(other.by) for other in self.others)
 
     def _spans(self, table: int) -> list[tuple[int, int]]:
         """Runs of groups, each far more work than a `table`. A power of two shares out evenly among cores."""
-        cells = int(self.starts[-1])
-        parts = 1 << (cells // max(_PART_CELLS, 8 * table)).bit_length()
+        cells = self.size
+        if (parts := 1 << (cells // max(_PART_CELLS, 8 * table)).bit_length()) == 1:
+            return [(0, len(self.starts) - 1)]
         return list(pairwise(np.searchsorted(self.starts, np.arange(parts + 1) * cells // parts).tolist()))
 
     @cached_property
@@ -115,16 +115,14 @@ class Cells:
 
         def part(task: tuple[slice, tuple[int, int]]) -> Floats:
             lanes, span = task
-            self.kernel.sweep(
-                *span, x[lanes], out := np.empty_like(x[lanes]), [own[:, lanes] for own in sums]
-            )
+            out = np.empty(x[lanes].shape)
+            self.kernel.sweep(*span, x[lanes], out, [own[:, lanes] for own in sums])
             return out
 
-        moving = [lanes for lanes in _lanes(len(x)) if sums or x[lanes].any()]
-        total, tasks = np.zeros_like(x), list(product(moving, self._sweep_spans))
-        for (lanes, _), out in zip(tasks, ordered_map(part, tasks), strict=True):
-            total[lanes] += out
-        return total
+        spans = self._sweep_spans
+        found = map_for(self.size)(part, product(lanes := _lanes(len(x)), spans))
+        totals = [reduce(iadd, islice(found, len(spans))) for _ in lanes]
+        return totals[0] if len(totals) == 1 else np.concatenate(totals)
 
     def complete(self, x: Floats, sums: Sequence[Floats]) -> None:
         """Turns the largest effect's sums into its values, where the others have the values x."""
@@ -133,7 +131,7 @@ class Cells:
             lanes, span = task
             self.kernel.sweep(*span, x[lanes], _NO_ROWS, [own[:, lanes] for own in sums])
 
-        list(ordered_map(part, product(_lanes(len(x)), self._sweep_spans)))
+        list(map_for(self.size)(part, product(_lanes(len(x)), self._sweep_spans)))
 
     def columns(self, split: int = 0) -> Floats:
         """Those of S for the other effects from `split` on."""
@@ -148,7 +146,7 @@ class Cells:
 
     def quadratic_forms(self, middle: Floats) -> Floats:
         """z' middle z, for each cell's row of Z."""
-        out = np.empty(self.starts[-1])
+        out = np.empty(self.size)
         list(ordered_map(lambda span: self.kernel.quadratic_forms(*span, middle, out), self._spans(0)))
         return out
 
@@ -161,7 +159,7 @@ class Cells:
             some = some._linked([some.kernel.merged()])
         if count > 1 or not some.kernel.pairs_are_fewer():
             return some
-        parts = 1 + (some.starts[-1] > _PART_CELLS)
+        parts = 1 + (some.size > _PART_CELLS)
         spans = pairwise(some.levels * j // parts for j in range(parts + 1))
         return some._linked(list(ordered_map(lambda span: some.kernel.paired(*span), spans)))
 
@@ -180,7 +178,7 @@ class Cells:
 
     def mostly_staying(self, count: int) -> bool:
         """Whether most cells repeat the one before, in the first so many of the other effects."""
-        places = np.arange(1, self.starts[-1], 1 + self.starts[-1] // _GLANCE | 1)
+        places = np.arange(1, self.size, 1 + self.size // _GLANCE | 1)
         same = [other.codes[places] == other.codes[places - 1] for other in self.others[:count]]
         return 2 * int(np.all(same, axis=0).sum()) > len(places)
 

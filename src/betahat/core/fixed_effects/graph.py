@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import combinations
+from itertools import accumulate, combinations
 
 import numpy as np
 
-from betahat.caching import cached_property
+from betahat.caching import cached_property, once
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
 from betahat.core.codes import QUAD, level_table, recode, renumbered, sum_by, total_by, whole_quads
@@ -16,7 +15,7 @@ from betahat.core.fixed_effects.cells import NONE, Cells, Order, Other
 from betahat.core.fixed_effects.hidden import MOST_HIDDEN, Hidden, count_hidden
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.fixed_effects.solver import Schur
-from betahat.core.threads import in_background, ordered_map
+from betahat.core.threads import in_background, map_for
 
 _GLANCE_ROWS = 1 << 14
 _AT_ONCE = 64  # columns
@@ -24,7 +23,7 @@ _NOTHING = 1e-7  # what the solver's error can leave of a probe
 
 
 def level_totals(codes: Sequence[Codes], sizes: Sequence[int], weights: Floats | None) -> list[Floats]:
-    return list(ordered_map(lambda e: total_by(codes[e], sizes[e], weights), range(len(codes))))
+    return list(map_for(len(codes[0]))(lambda e: total_by(codes[e], sizes[e], weights), range(len(codes))))
 
 
 def drop_singletons(codes: Sequence[Codes], counts: Sequence[Floats]) -> int:
@@ -82,9 +81,7 @@ class EffectGraph:
         ]
         self.order = sorted(range(len(codes)), key=lambda e: (-self.levels[e], -self.widths[e]))
         pairs, sized = list(combinations(self.order, 2)), list(zip(codes, self.filled, strict=True))
-        found = (map if len(codes[0]) < _GLANCE_ROWS else ordered_map)(
-            lambda pair: connected(*sized[pair[0]], *sized[pair[1]]), pairs
-        )
+        found = map_for(len(codes[0]))(lambda pair: connected(*sized[pair[0]], *sized[pair[1]]), pairs)
         self.links = dict(zip(pairs, found, strict=True))
         self._roots = {
             (e, f): (own == np.arange(len(own))) & self.filled[f] for (e, f), (_, own) in self.links.items()
@@ -98,8 +95,8 @@ class EffectGraph:
         self.active = [e for e in self.order if e not in idle]
         self.parts = [(e, j) for e in self.active for j in range(1 + len(self.slopes[e].names))]
         self._others = [(e, j) for e, j in self.parts if e != self.active[0]]
-        self._ends = np.cumsum([len(totals[e]) for e, _ in self._others[:-1]], dtype=int)
-        self.schur: Callable[[], Schur] = cache(self._schur)
+        self._ends = list(accumulate(len(totals[e]) for e, _ in self._others[:-1]))
+        self.schur: Callable[[], Schur] = once(self._schur)
         self._probed: bool | None = None  # whether a probe in a spare lane found a hidden dependence
 
     def by(self, e: int, j: int) -> Floats:
@@ -120,15 +117,21 @@ class EffectGraph:
             self.totals[e] * self.slopes[e].free[j - 1] if j else self.totals[e] for e, j in self._others
         ]
         groups = [
-            np.full(len(self.totals[e]), -1, np.int32) if j else self.links[first, e][1] + int(base)
+            np.full(len(self.totals[e]), -1, np.int32) if j else self.links[first, e][1] + base
             for (e, j), base in zip(self._others, (0, *self._ends), strict=True)
         ]
         return Schur(cells, np.concatenate(totals), np.concatenate(groups))
 
     def prepare(self) -> None:
         """Start on one thread's work, which can go on beside a pass."""
-        if self._others and len(self.codes[0]) > _GLANCE_ROWS:
-            self.schur = in_background(self._schur)
+        if self._others:
+            self.schur = in_background(self._schur, len(self.codes[0]))
+
+    def finish(self) -> None:
+        """Find the rank, which takes solves of its own, and let go of what only solves need."""
+        _ = self.rank
+        if self._others:
+            self.schur().shrink()
 
     # Least squares
 
@@ -170,8 +173,8 @@ class EffectGraph:
                 schur.totals > 0
             )
         x, errors = schur.solve(tables[:split], np.ascontiguousarray(rest), padded, start)
-        for table, part in zip(tables[split:], np.split(x, self._ends, axis=1), strict=True):
-            table[:] = part.T
+        for table, first in zip(tables[split:], (0, *self._ends), strict=True):
+            table[:] = x[:, first : first + len(table)].T
         return errors[:width]
 
     def fit(self, weighted: Floats, norms: Floats) -> list[Floats]:

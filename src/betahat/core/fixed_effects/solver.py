@@ -18,7 +18,7 @@ from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import QUAD, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import Cells
-from betahat.core.threads import UNTHREADED, in_background, ordered_map
+from betahat.core.threads import UNTHREADED, in_background, map_for, ordered_map
 
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
@@ -44,13 +44,15 @@ class Condensed:
     def __init__(self, cells: Cells, sparse: int) -> None:
         self.links = cells.only(sparse)
         rest = cells.levels - self.links.levels
-        self.dense = cells.sweep(np.eye(whole_quads(rest), cells.levels, self.links.levels))[:rest] if rest else None
+        self.dense = (
+            cells.sweep(np.eye(whole_quads(rest), cells.levels, self.links.levels))[:rest] if rest else None
+        )
 
     def times(self, x: Floats) -> Floats:
         if self.dense is None:
             return self.links.sweep(x)
         split, dense = self.links.levels, self.dense
-        linked = in_background(lambda: self.links.sweep(np.ascontiguousarray(x[:, :split])))
+        linked = in_background(lambda: self.links.sweep(np.ascontiguousarray(x[:, :split])), dense.size)
         image, step = np.empty_like(x), max(UNTHREADED // (len(x) * len(dense)), 64)
         image[:, split:] = x[:, split:] @ dense[:, split:]
         for some in (slice(start, min(start + step, split)) for start in range(0, split, step)):
@@ -85,10 +87,17 @@ class Schur:
         self.rounding = 2.0**-52 * unevenness**0.5
         tails = accumulate(other.levels for other in cells.others[:0:-1])
         self.sparse = len(cells.others) - sum(size <= _DENSE_LEVELS and not self.uneven for size in tails)
-        self.times: Callable[[Floats], Floats] = cells.sweep
-        if cells.starts[-1] > _WORTH_CONDENSING and not cells.sloped and cells.mostly_staying(self.sparse):
-            links, self.times = self._condensed.links, self._condensed.times
-            self.scaling[: links.levels] = reciprocal(links.totals())
+        large = cells.size > _WORTH_CONDENSING
+        self.staying = large and not cells.sloped and cells.mostly_staying(self.sparse)
+        if self.staying:
+            self.scaling[: self._condensed.links.levels] = reciprocal(self._condensed.links.totals())
+
+    def shrink(self) -> None:
+        """Let go of what only the iteration needs. Another solve would make it again."""
+        self.__dict__.pop("_condensed", None)
+
+    def _times(self, x: Floats) -> Floats:
+        return self._condensed.times(x) if self.staying or self.poorly_connected else self.cells.sweep(x)
 
     def solve(
         self, first: Sequence[Floats], rest: Floats, norms: Floats, start: Floats
@@ -117,7 +126,7 @@ class Schur:
         x = residual * self.scaling
         for levels, factor in self._condensed.factors:
             x[:, levels] = residual[:, levels]
-            list(ordered_map(factor.solve, np.split(x[:, levels], len(x) // QUAD)))
+            list(map_for(x.size)(factor.solve, np.split(x[:, levels], len(x) // QUAD)))
         return x
 
     def _iterate(self, b: Floats, norms: Floats) -> tuple[Floats, Floats]:
@@ -129,8 +138,7 @@ class Schur:
             )
             self.poorly_connected = bool((error > TOLERANCE).any())
         if self.poorly_connected:
-            self.times = self._condensed.times
-            step, error = self._conjugate_gradients(b - self.times(x), self._by_factors, _MOST_STEPS)
+            step, error = self._conjugate_gradients(b - self._times(x), self._by_factors, _MOST_STEPS)
             x += step
         if not (error <= _ATTAINABLE).all():
             raise NotConvergedError(float(error.max()))
@@ -140,34 +148,20 @@ class Schur:
         self, r: Floats, precondition: Callable[[Floats], Floats], most: int, patience: int = 0
     ) -> tuple[Floats, Floats]:
         """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
-        r, x, p, best = r.copy(), np.zeros_like(r), np.zeros_like(r), np.zeros_like(r)
-        rho = longest = ones = np.ones(len(r))
-        lowest, since = np.full(len(r), np.inf), 0
-        worst: list[float] = []  # how far the slowest column had yet to go
+        r, direction, best = r.copy(), np.zeros(r.shape), np.zeros(r.shape)
+        gradients, since = _kernels.Gradients(r, direction, best, TOLERANCE), 0
+        left: list[float] = []  # how far the slowest column had yet to go
         for count in range(most):
             if self.uneven or not count % 4:  # rounding must not feed a shift between connected groups
                 r -= self._by_group(r) * self.shares
-            z = precondition(r)
-            previous, rho = rho, np.einsum("ij,ij->i", r, z)
-            # The longest step so far stands in for one over the smallest eigenvalue.
-            error = np.sqrt(np.abs(rho) * longest)
-            better = error < lowest
-            _kernels.blend(1.0 - better, best, 1.0 * better, x)
-            lowest, since = np.where(better, error, lowest), 0 if better.any() else since + 1
-            going = (lowest > TOLERANCE) & (rho > 0) & (error < 1e6 * lowest)
-            worst.append(math.log(max(lowest.max() / TOLERANCE, 1)))
-            lately = max(count // 3, 2)
-            behind = patience and count > 2 and worst[-1] * lately > patience * (worst[-1 - lately] - worst[-1])
-            if not going.any() or since > _STALLED or behind:
+            worst, going, better = gradients.turn(precondition(r))
+            left.append(math.log(max(worst / TOLERANCE, 1)))
+            since, lately = 0 if better else since + 1, max(count // 3, 2)
+            behind = patience and count > 2 and left[-1] * lately > patience * (left[-1 - lately] - left[-1])
+            if not going or since > _STALLED or behind:
                 break
-            _kernels.blend(np.divide(rho, previous, out=0 * ones, where=going), p, 1.0 * going, z)
-            image = self.times(p)
-            curvature = np.einsum("ij,ij->i", p, image)
-            step = rho / np.where(curvature > 0, curvature, np.inf)
-            _kernels.blend(ones, x, step, p)
-            _kernels.blend(ones, r, -step, image)
-            longest = np.maximum(longest, step)
-        return best, lowest
+            gradients.step(self._times(direction))
+        return best, np.array([gradients.error(j) for j in range(len(r))])
 
 
 def reciprocal(totals: Floats) -> Floats:
