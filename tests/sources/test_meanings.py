@@ -9,6 +9,7 @@ import pytest
 from sources.shops import SHOPS, advised, refusal, same, shops
 
 import betahat as bh
+from betahat.sources.streams import FragmentBatch
 
 GAPS = SHOPS.index % 9 == 3
 WRITERS = {
@@ -215,3 +216,19 @@ def test_a_comparison_with_text_follows_the_case_option(saved):
     means = AREAS.groupby(AREAS.area == "South").y.transform("mean")
     assert list(fit.fitted) == pytest.approx(list(means))
     assert list(fit.predict(TYPED)["fitted"]) == pytest.approx(list(means))
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_fit_spares_the_search_for_codes_only_where_it_saw_every_row(tmp_path, monkeypatch, dropped):
+    monkeypatch.setattr("betahat.frame.model_frame.BLOCK_ROWS", 16)
+    monkeypatch.setenv("BETAHAT_THREADS", "1")
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, 160))
+    x[70], y[70] = -999, np.nan if dropped else 1.5
+    pl.DataFrame({"x": x, "y": y}).write_parquet(tmp_path / "a.parquet")
+    searched, search = set(), FragmentBatch.extremes
+    monkeypatch.setattr(
+        FragmentBatch, "extremes", lambda own, name: searched.add(own.start) or search(own, name)
+    )
+    with pytest.raises(bh.DataError, match='"-999" in row 71'):
+        bh.ols("y ~ x", tmp_path / "a.parquet")
+    assert searched == ({64} if dropped else set())

@@ -47,6 +47,9 @@ class RowCounts:
         """For a chunk whose Gram matrix has just been formed."""
         bound, mask = chunk.bound, chunk.mask
         rows = nobs = chunk.size - sum(mask.dropped.tolist())
+        if rows == chunk.batch.size:  # dropped rows have no part in the ranges
+            for name, ends in zip(bound.numbers, mask.ranges.tolist(), strict=False):
+                chunk.batch.learn_extremes(name, *ends)
         log_weight = mask.log_weight
         if chunk.counts is not None:
             chunk.check_weights()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from betahat.core.threads import ordered_map
+from betahat.core.threads import ordered_map, thread_count
 from betahat.errors import DataError, counted
 from betahat.sources.file_options import option
 from betahat.sources.forks import check_polars_threads
@@ -93,10 +93,9 @@ class Interpreted(SourceWrapper):
         unsettled = (name for name in labels if name not in self._settled)
         texts = {name: set[str]() for name in unsettled if self.field(name, as_labels=True).kind == "text"}
         batches = map(self._respelling.applied, self._inner.batches(numbers, labels, rows))
-        for batch in ordered_map(partial(_add_spellings, texts), batches) if texts else batches:
-            for name, watched in extremes.items():
-                watched.add(batch, name)
-            yield batch
+        yield from _watched(
+            ordered_map(partial(_add_spellings, texts), batches) if texts else batches, extremes
+        )
         for name, watched in extremes.items():
             if codes := watched.far_codes():
                 raise self._code_error(name, codes, self._sound | extremes, labels)
@@ -154,6 +153,23 @@ class Interpreted(SourceWrapper):
                     counts[label] += size
                     places.setdefault(label, batch.place(row))
         return counts, places
+
+
+def _watched(batches: Iterator[Batch], extremes: dict[str, Extremes]) -> Iterator[Batch]:
+    """Each batch is looked at only once the pass is done with it, and may have found its extremes."""
+    behind, in_flight = deque[Batch](), 2 * thread_count() - 1 if extremes else 0
+
+    def watch(left: int) -> None:
+        while len(behind) > left:
+            batch = behind.popleft()
+            for name, watched in extremes.items():
+                watched.add(batch, name)
+
+    for batch in batches:
+        yield batch
+        behind.append(batch)
+        watch(in_flight)
+    watch(0)
 
 
 def _add_spellings(texts: dict[str, set[str]], batch: Batch) -> Batch:

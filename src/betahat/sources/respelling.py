@@ -87,6 +87,7 @@ class _RespelledBatch(BatchWrapper):
         super().__init__(batch)
         self._respelling = respelling
         self._labels: dict[str, Labels] = {}
+        self._extremes: dict[str, tuple[float, float]] = {}
 
     def numbers(self, name: str) -> Floats:
         values, codes = self._batch.numbers(name), self._respelling.codes(name)
@@ -95,7 +96,12 @@ class _RespelledBatch(BatchWrapper):
     def stored(self, name: str) -> Stored:
         return self.numbers(name) if self._respelling.codes(name) else self._batch.stored(name)
 
+    def learn_extremes(self, name: str, low: float, high: float) -> None:
+        self._extremes[name] = low, high
+
     def extremes(self, name: str) -> tuple[float, float]:
+        if name in self._extremes:
+            return self._extremes[name]
         return Batch.extremes(self, name) if self._respelling.codes(name) else self._batch.extremes(name)
 
     def labels(self, name: str) -> Labels:

@@ -81,6 +81,9 @@ class Batch(ABC):
         values = self.numbers(name)
         return float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
 
+    def learn_extremes(self, name: str, low: float, high: float) -> None:  # noqa: B027
+        """Take them from a pass that has come by them, to spare a search."""
+
     def remainder(self, name: str) -> Floats | None:
         """What `numbers` rounded away from times or integers, or None where that is nothing."""
         return None
