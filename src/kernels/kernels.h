@@ -188,7 +188,8 @@ struct GroupedRows {
 struct Kernels {
   void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, Census&);
   void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, Census&);
-  void (*settle)(Matrix work, Matrix pivots, const double* noise, Size candidates, Size first, Size last);
+  Size (*border_width)(Matrix work);
+  void (*settle)(Matrix work, Matrix pivots, const double* noise, Size candidates, Matrix border, Size first, Size last);
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);

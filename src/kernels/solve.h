@@ -1,6 +1,7 @@
 // One regression from its Gram matrix: all that comes before and after the elimination of algebra.h.
 // None of it depends on the vector width.
 #pragma once
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <vector>
@@ -105,12 +106,17 @@ class Solver {
       spread[j] = std::sqrt(hi(j)[j]), noise[j] = columns.norm[j] * tolerance[j];
       for (Size i = 0; i < j; i++) hi(j)[i] = lo(j)[i] = 0;
       for (Size i = 0; i < carriers && carriers <= j; i++) hi(j)[i] = -shift(j, i) * (spread[i] > 0);
+      if (j >= carriers && columns.origin[j] != 0) shifted.push_back(j);
     }
+    border = kernels.border_width(work), held.resize(2 * border * (size + border));
   }
 
-  void settle(Size first, Size last) { kernels.settle(work, pivots(), noise.data(), k, first, last); }
+  void settle(Size first, Size last) {
+    const Matrix rows{held.data(), held.data() + held.size() / 2, border, size + border};
+    kernels.settle(work, pivots(), noise.data(), k, rows, first, last);
+  }
   void reduce(Size first_pivot, Size last_pivot, Size first, Size last) {
-    kernels.reduce(work, pivots(), first_pivot, last_pivot, first, last);
+    kernels.reduce(work, pivots(), first_pivot < border ? border : first_pivot, last_pivot, first, last);
   }
 
   Size rank() const {
@@ -119,7 +125,7 @@ class Solver {
     return count;
   }
 
-  // Once every row is settled. `out` starts as zeros.
+  // Once every row is settled. `out` starts as zeros, but for its root, which takes the work's own memory.
   void finish(Solution& out) {
     const Size* exponent = columns.exponent.data();
     if (!(hi(k)[k] < 0)) out.rss_hi = hi(k)[k], out.rss_lo = lo(k)[k];
@@ -127,6 +133,7 @@ class Solver {
     for (Size j = 0; j < size; j++)
       out.norms[j] = times_two_to(columns.norm[j], exponent[j]), out.spreads[j] = times_two_to(spread[j], exponent[j]);
     out.in_range = true;
+    Numbers scaled(2 * k);
     for (Size j = 0, r = 0; j < k; j++) {
       const double leftover = std::sqrt(hi(j)[j]), along = hi(j)[k];
       leave_combination(j);
@@ -139,12 +146,14 @@ class Solver {
       out.amplification[r] = terms(j) / leftover;
       const double inverse = 1 / leftover, zero = 0;
       const Size first = 0;
-      const Matrix row{out.root.hi + r * k, out.root.lo + r * k, 1, j + 1};
+      const Matrix row{scaled.data(), scaled.data() + k, 1, j + 1};
+      std::fill(scaled.begin(), scaled.end(), 0);
       kernels.multiply(row, {&first, &first, &inverse, &zero, 1}, {hi(j), lo(j), 1, j + 1});
       for (Size i = 0; i <= j; i++) {
         row.hi[i] = times_two_to(row.hi[i], -exponent[i]), row.lo[i] = times_two_to(row.lo[i], -exponent[i]);
         out.error[i] += out.amplification[r] * std::fabs(row.hi[i]);
       }
+      std::copy_n(row.hi, k, out.root.hi + r * k), std::copy_n(row.lo, k, work.lo + r * k);  // over finished rows
       const double ratio = std::log2(out.spreads[k]) - std::log2(out.spreads[j]);
       if (std::isfinite(ratio) && std::fabs(ratio) > WIDEST_RATIO) out.in_range = false;
       r++;
@@ -157,6 +166,7 @@ class Solver {
       out.error[i] *= GRAM_ERROR * out.bulk;
       out.in_range &= std::isfinite(out.beta.hi[i]) && std::isfinite(out.beta.lo[i]);
     }
+    std::copy(work.lo, work.lo + out.root.rows * k, out.root.lo);
   }
 
  private:
@@ -166,6 +176,9 @@ class Solver {
   const Size carriers;
   const Columns columns;
   Numbers spread, noise, inverses;
+  std::vector<Size> shifted;  // the columns whose origins the carriers take back
+  Size border;                // the leading columns that are held back: see border.h
+  Numbers held;
 
   double* hi(Size j) const { return work.hi + j * size; }
   double* lo(Size j) const { return work.lo + j * size; }
@@ -185,7 +198,8 @@ class Solver {
     double sum = 0;
     for (Size i = 0; i <= j; i++) {
       double taken_back = 0;
-      for (Size c = carriers; c <= j && i < carriers; c++) taken_back += hi(j)[c] * shift(c, i);
+      if (i < carriers)
+        for (Size c : shifted) taken_back += c <= j ? hi(j)[c] * shift(c, i) : 0;
       sum += std::fabs(hi(j)[i] + taken_back) * spread[i];
     }
     return sum;

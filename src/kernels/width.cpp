@@ -1,5 +1,5 @@
 // All kernels at one vector width. The build compiles this once per WIDTH, with LANES to match.
-#include "algebra.h"
+#include "border.h"
 #include "combine.h"
 #include "extremes.h"
 #include "group_grams.h"
@@ -12,6 +12,6 @@
 #include "windows.h"
 
 namespace betahat {
-const Kernels WIDTH = {gram_of, combine, settle<double>, reduce, multiply, congruence, sweep_effects,
+const Kernels WIDTH = {gram_of, combine, border_width, settle_bordered, reduce, multiply, congruence, sweep_effects,
                        summarise_runs, summarise_groups, solve_summaries, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
 }

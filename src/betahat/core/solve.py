@@ -113,7 +113,8 @@ def solve(gram: Gram, problem: Problem) -> Solution:
             list(ordered_map(partial(solver.reduce, first, last, later.step), later))
 
     rank, zeros = solver.rank(), np.zeros
-    kept, beta, root, dependences = zeros(k, bool), zeros((2, k)), zeros((2, rank, k)), zeros((k - rank, k))
+    kept, beta, dependences = zeros(k, bool), zeros((2, k)), zeros((k - rank, k))
+    root = np.ndarray((2, rank, k), float, work)  # `finish` packs it into the start of the work
     qty, amplification, norms, spreads, error = zeros(rank), zeros(rank), zeros(k + 1), zeros(k + 1), zeros(k)
     hi, lo, exponent, bulk, in_range = solver.finish(
         kept, beta, root, qty, dependences, norms, spreads, amplification, error
