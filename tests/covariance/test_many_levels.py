@@ -36,6 +36,7 @@ def data():
 @pytest.fixture(autouse=True)
 def no_columns_for_levels(monkeypatch):
     monkeypatch.setattr("betahat.model.linked_effects._FEW_LEVELS", 0)
+    monkeypatch.setattr("betahat.covariance.leave_out._MOST_WORK", 1e8)  # no overall test of all the dummies
 
 
 def both(data, effects, terms="x + z", **options):
@@ -70,7 +71,7 @@ def test_clusters_left_out(data, effects, cluster, options):
         {"core.lanczos._USUAL_STEPS": 0, "core.lanczos._HELD_VALUES": 0, "core.lanczos._BATCHED_STEPS": 0},
         {"covariance.sparse_leave_out._MOST_PAIRED": 0, "covariance.sparse_leave_out.HELD_VALUES": 500},
         {"core.fixed_effects.hat.HELD_VALUES": 300, "core.fixed_effects.hat.SPARSE_COST": 0},
-        {"core.fixed_effects.hat.HELD_VALUES": 9000, "core.fixed_effects.hat._GATHERED": 2},
+        {"core.fixed_effects.hat._CACHED_VALUES": 9000, "core.fixed_effects.hat._GATHERED": 2},
     ],
     ids=range(4),
 )

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 HELD_VALUES = 2**23  # in one table, for some of the clusters
+_CACHED_VALUES = 2**20  # of K's entries, which each step of an iteration reads again
 SPARSE_COST = 30  # of a sparse multiplication, beside one within a dense product
 _GATHERED = 1 / 4  # for a larger share of the levels, one product with all of K is quicker
 
@@ -119,7 +120,7 @@ class Hat:
             touched.ravel()[own] = True
         most = int(np.count_nonzero(touched, axis=1).max())
         gathered = most < _GATHERED * width
-        if gathered and count > (step := max(HELD_VALUES // max(most, 1) ** 2, 1)):
+        if gathered and count > (step := max(_CACHED_VALUES // max(most, 1) ** 2, 1)):
             for start in range(0, count, step):
                 some = slice(start, start + step)
                 for part, product in self.blocks(members[some], real[some]):
