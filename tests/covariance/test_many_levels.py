@@ -224,3 +224,12 @@ def test_an_iteration_that_does_not_converge_is_an_error(data, monkeypatch):
     monkeypatch.setattr("betahat.core.lanczos.MOST_STEPS", 4)
     with pytest.raises(bh.DataError, match="did not converge"):
         bh.ols("y ~ x | worker + firm", data, vcov=bh.Cluster("few", kind="CR3"))
+
+
+@pytest.mark.parametrize("vcov", ["HC3", bh.Cluster("many", kind="CR2")], ids=str)
+def test_intervals_on_the_scale_of_the_response(data, vcov):
+    fits = (bh.ols(f"log(w) ~ x {rest}", data, vcov=vcov) for rest in ("| worker", "+ C(worker)"))
+    new = data.dropna().head()
+    found, truth = (own.predict(new, "confidence", scale="response")[PREDICTED].to_numpy() for own in fits)
+    assert np.isfinite(truth).all()
+    assert_close(found, truth, 1e-8)

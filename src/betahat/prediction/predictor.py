@@ -17,6 +17,7 @@ from betahat.core.arrays import Floats
 from betahat.core.block import Block
 from betahat.core.doubled import square_root
 from betahat.covariance.covariance import Covariance
+from betahat.covariance.with_constant import with_constant
 from betahat.errors import DataError, RequestError, suggest
 from betahat.formula.tree import Column
 from betahat.frame.chunk import Chunk
@@ -142,7 +143,13 @@ class Predictor:
 
     @cached_property
     def _smearing_error(self) -> float:
-        return 0.0 if self.scale is None else self.scale.own_error(self.model, self.covariance)
+        if self.scale is None:
+            return 0.0
+        covariance = self.covariance
+        if self.interval and self.model.absorbs_constant and self.scale.excess:
+            widened = with_constant(self.model, covariance)
+            covariance = covariance if isinstance(widened, str) else widened
+        return self.scale.own_error(self.model, covariance)
 
     @cached_property
     def _joint_range(self) -> JointRange | None:
