@@ -84,7 +84,9 @@ def with_constant(model: Model, covariance: Covariance) -> Covariance | str:
     assert isinstance(scores, StreamedScores)
     frame = scores.frame.deriving(projection=within.projection)
     if (leverage := frame.derived.leverage) is not None:  # the constant's part of it is now Q's
-        frame = frame.deriving(leverage=cache(lambda: leverage() - 1 / float(model.raw.product(0, 0))))
+        frame = frame.deriving(
+            leverage=cache(lambda: np.asarray(leverage()) - 1 / float(model.raw.product(0, 0)))
+        )
     widened = kind.sandwich(within, replace(scores, frame=frame, projection=within.projection))
     assert widened.meat is not None
     # The fit's own small-sample correction counts the fixed effects, so it is carried over.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from betahat.formula.tree import Expression
 from betahat.frame.projection import Projection
 
 Grouping: TypeAlias = tuple[Expression, ...]  # rows are in one group where all of these agree
+# A value for each row of the data; or on Dask, a call that makes those of a chunk.
+ByRow: TypeAlias = Floats | Callable[[Any], Floats]
 _FEW_LEVELS = 64
 
 
@@ -49,7 +51,7 @@ class EffectValues(NamedTuple):
 
     grouping: Grouping
     table: Floats
-    by: Floats | None = None
+    by: ByRow | None = None
 
 
 class Demeaning(NamedTuple):
@@ -65,7 +67,7 @@ class Derived:
     held: Mapping[Grouping, Groups] = field(default_factory=dict)
     # On Dask a row's level is looked up instead. These codes are of the keys, with -1 where no row is kept.
     listed: Mapping[Grouping, Groups] = field(default_factory=dict)
-    leverage: Callable[[], Floats] | None = None  # that the fixed effects give each row, were its weight one
+    leverage: Callable[[], ByRow] | None = None  # that the fixed effects give each row, were its weight one
     watched: BoundFormula | None = None  # with the columns that a covariance groups or orders by
     demeaning: Demeaning | None = None
     projection: Projection | None = None

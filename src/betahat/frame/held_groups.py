@@ -6,10 +6,10 @@ On Dask the rows stay where they are. What is held is then each distinct combina
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ from betahat.columns.groups import (
     same_groups,
 )
 from betahat.columns.raw_columns import RawColumns
-from betahat.core.arrays import Flags, Floats, Indices
+from betahat.core.arrays import Floats, Indices
 from betahat.core.codes import occurring, renumbered, sum_by, total_by
 from betahat.core.threads import map_for
 from betahat.formula.tree import Column, Expression
@@ -35,8 +35,6 @@ from betahat.frame.learning import Pass
 from betahat.frame.model_frame import ModelFrame, nothing
 from betahat.frame.row_counts import reasons_for_dropping
 from betahat.sources.label_codes import representatives
-
-_Total = TypeVar("_Total", Counter[str], Floats)
 
 
 class HeldRows(NamedTuple):
@@ -145,28 +143,6 @@ def distinct_rows(frame: ModelFrame, groupings: Sequence[Grouping]) -> tuple[Hel
     return HeldRows(groups, sizes, sums[:, 0].copy(), {}, dropped), guard
 
 
-def cell_sums(
-    frame: ModelFrame, groupings: Sequence[Grouping], chosen: Callable[[Chunk], Flags]
-) -> tuple[list[Groups], Floats, Floats]:
-    """Of the chosen rows: each combination of levels, its weighted sums of 1 and Q, and Q'WQ over
-    them all.
-    """
-    cells, gram = frame.fold(partial(_cell_sums, groupings, chosen), _merge_links)
-    keys, sums = cells.whole()
-    return _split(keys, groupings), sums, gram
-
-
-def _cell_sums(
-    groupings: Sequence[Grouping], chosen: Callable[[Chunk], Flags], chunk: Chunk
-) -> tuple[Grouped, Floats]:
-    codes, keys = chunk.levels_of([own for grouping in groupings for own in grouping])
-    rows = chosen(chunk)
-    columns = np.vstack([np.ones(chunk.size), chunk.q]).T[rows]
-    weighted = columns if chunk.weights is None else columns * chunk.weights[rows, None]
-    sums = sum_by(codes[rows], len(keys[0]), weighted)
-    return Grouped([GroupSums(keys, sums, sums[:, 0] > 0)]), weighted[:, 1:].T @ columns[:, 1:]
-
-
 def _split(keys: Keys, groupings: Sequence[Grouping]) -> list[Groups]:
     groups = []
     for grouping in groupings:
@@ -215,5 +191,7 @@ def _links(groupings: Sequence[Grouping], chunk: Chunk) -> tuple[Grouped, Counte
     return Grouped([GroupSums(keys, sums, sums[:, 1] > 0)]), dropped
 
 
-def _merge_links(first: tuple[Grouped, _Total], second: tuple[Grouped, _Total]) -> tuple[Grouped, _Total]:
+def _merge_links(
+    first: tuple[Grouped, Counter[str]], second: tuple[Grouped, Counter[str]]
+) -> tuple[Grouped, Counter[str]]:
     return first[0].merge(second[0]), first[1] + second[1]

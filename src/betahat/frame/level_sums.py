@@ -15,10 +15,10 @@ from betahat.core.block import Block, Combinations
 from betahat.core.codes import level_table, recode, total_by
 from betahat.core.doubled import doubled
 from betahat.frame.chunk import Chunk
-from betahat.frame.derived import Grouping
+from betahat.frame.derived import ByRow, Grouping
 
 # An effect's constant, or one of its slopes with what that multiplies in all the rows.
-EffectPart: TypeAlias = tuple[Grouping, Floats | None]
+EffectPart: TypeAlias = tuple[Grouping, ByRow | None]
 
 
 class LevelSums(NamedTuple):

@@ -125,7 +125,8 @@ def with_slopes(
     return held._replace(groups=groups, weights=rows.weights, numbers=numbers)
 
 
-class SlopeColumn(NamedTuple):
+@dataclass(frozen=True)
+class SlopeColumn:
     """One of an effect's, for a worker to make from its own rows."""
 
     grouping: Grouping

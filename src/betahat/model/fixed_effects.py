@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,8 @@ from betahat.errors import DataError, suggest
 from betahat.formula.as_text import variable_text
 from betahat.formula.tree import Column, Term, Variable, columns_of
 from betahat.frame.chunk import Chunk
-from betahat.frame.derived import Demeaning, Grouping
+from betahat.frame.derived import ByRow, Grouping
 from betahat.frame.level_sums import EffectPart
-from betahat.frame.linear_forms import LinearForms
 from betahat.frame.projection import Projection
 from betahat.frame.stand_ins import SlopeColumn
 from betahat.model.linked_effects import LinkedEffects, NewLevels
@@ -38,9 +37,9 @@ def grouping_of(term: Term) -> Grouping:
 
 
 def parts_of(graph: EffectGraph, terms: Sequence[Term]) -> list[EffectPart]:
-    def by(e: int, j: int) -> Floats:
-        if (slopes := graph.slopes[e]).standing_in:  # `Chunk.own` takes either
-            return cast("Floats", SlopeColumn(grouping_of(terms[e]), slopes.without_rows(), j - 1))
+    def by(e: int, j: int) -> ByRow:
+        if (slopes := graph.slopes[e]).standing_in:
+            return SlopeColumn(grouping_of(terms[e]), slopes.without_rows(), j - 1)
         return graph.by(e, j)
 
     return [(grouping_of(terms[e]), by(e, j) if j else None) for e, j in graph.parts]
@@ -242,18 +241,16 @@ class FixedEffects(LinkedEffects):
     def find(self, chunk: Chunk) -> list[NewLevels]:
         return [effect.find(chunk) for effect in self.effects]
 
-    def at(self, chunk: Chunk, projection: Projection, found: Sequence[NewLevels] = ()) -> Floats | float:
+    def at(self, chunk: Chunk, projection: Projection, found: Sequence[NewLevels]) -> Floats:
         """What they add to the predictions for new rows.
 
         It is NaN where the levels were never linked by any row, or a column that they absorbed has moved.
         """
-        if not self:
-            return 0.0
         total, signature = (
             np.zeros(chunk.size),
             chunk.evaluate(projection.forms(doubled(self.witness[:, None])))[0],
         )
-        for effect, (levels, variables) in zip(self.effects, found or self.find(chunk), strict=True):
+        for effect, (levels, variables) in zip(self.effects, found, strict=True):
             total += effect.values[levels]
             signature += effect.signature[levels]
             for slope, variable in zip(effect.slopes, variables, strict=True):
@@ -261,10 +258,6 @@ class FixedEffects(LinkedEffects):
                 total += np.nan_to_num(slope.values[levels]) * moved
                 signature += slope.signature[levels] * moved
         return np.where(np.abs(signature) <= _ESTIMABLE, total, np.nan)
-
-    def distance(self, chunk: Chunk, demeaning: Demeaning, q: LinearForms) -> Floats:
-        """The classical standard error of the predictions for new rows, over sigma."""
-        return self.located(chunk, self.find(chunk), demeaning).distance(q)
 
 
 NO_EFFECTS = FixedEffects()

@@ -203,9 +203,9 @@ class Model(Statistics[float]):
         return self._keeps_dependences(self.solution.dependences @ contrasts, reach)
 
     def beyond_columns(self, chunk: Chunk, reach: Floats) -> Floats | float:
-        """What new rows add to X beta: their fixed effects, or NaN where the fit does not determine them."""
-        if self.effects or self.solution.kept.all():  # the effects take part in the columns' dependences
-            return self.effects.at(chunk, self.projection)
+        """What new rows add to X beta without effects: zero, or NaN where the fit does not determine them."""
+        if self.solution.kept.all():
+            return 0.0
         null = self.projection.forms(doubled(self.solution.dependences.T))
         reach = np.maximum(reach, 1 / square_root(self.gram.product(0, 0)))
         spans = Block.spans(chunk.size, len(self.solution.dependences))
@@ -254,33 +254,6 @@ class Model(Statistics[float]):
         frame, weight = self.need_rows(what).watching(groups, orders), float(self.gram.product(0, 0))
         scaled = any(self.gram.exponent.tolist())
         return StreamedScores(frame, self.projection, self.sigma, weight / self.nobs, scaled)
-
-    def need_intervals(self, classical: bool) -> None:
-        """Refuses at once where fixed effects put those for predictions out of reach."""
-        if self.effects and not classical:
-            raise RequestError(
-                "Absorbed fixed effects have only classical standard errors, and so have predictions from "
-                "them. "
-                f'Use with_vcov("classical"). Or: {self.effects.as_terms()}'
-            )
-        if self.effects:
-            self.need_rows("An interval with fixed effects")
-            self.effects.leverage("An interval", "Leave out interval=.")
-
-    def distance_with_effects(
-        self, chunk: Chunk, q: LinearForms, distance: Floats, *, wanted: bool
-    ) -> Floats:
-        """New rows' `distance` from the columns, with what any effects add.
-
-        That is costly: NaN unless `wanted`.
-        """
-        if not self.effects:
-            return distance
-        if not wanted:
-            return np.full(chunk.size, np.nan)
-        demeaning = self.need_rows("An interval").derived.demeaning
-        assert demeaning is not None
-        return self.effects.distance(chunk, demeaning, q)
 
     @property
     def has_leverage(self) -> bool:
