@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,8 @@ from betahat.core.fixed_effects.graph import EffectGraph, drop_singletons, level
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.fixed_effects.solver import NotConvergedError
 from betahat.core.gram import UNSCALED, Gram
-from betahat.core.solve import Problem, Solution, column_norms
-from betahat.core.threads import in_background, product, tall_product
+from betahat.core.solve import Problem, column_norms
+from betahat.core.threads import in_background
 from betahat.errors import DataError, FormulaError
 from betahat.formula import label
 from betahat.formula.functions import learns
@@ -40,12 +40,9 @@ from betahat.frame.model_frame import ModelFrame
 from betahat.frame.row_counts import with_totals
 from betahat.frame.stand_ins import with_slopes
 from betahat.model.fixed_effects import (
-    FixedEffect,
     FixedEffects,
-    VaryingSlope,
     grouping_of,
     parts_of,
-    with_empty_levels,
 )
 from betahat.model.least_squares import (
     Totals,
@@ -60,6 +57,7 @@ from betahat.model.least_squares import (
 )
 from betahat.model.model import Model, Rounding
 from betahat.model.narrowing import columns_among, narrowed_frame
+from betahat.model.recovery import recovered
 from betahat.model.reference_levels import with_references
 
 _EPSILON = 2.0**-52
@@ -117,9 +115,8 @@ class Absorption(NamedTuple):
                 "so there is no variation to explain."
             )
         solution, digits = solve_accurately(design, problem, gram, rounding, frame)
-        effects, witness = _effects(design, frame, graph, solution, raw_norms)
-        for e, keys in self.emptied.items():
-            effects = with_empty_levels(effects, e, keys)
+        formula = design.bound.formula
+        recover = partial(recovered, formula, frame.derived, graph, solution, raw_norms, self.emptied)
         remarks = source_remarks(replace(guard, raw_columns=design.raw_columns))
         if not graph.rank_is_exact:
             remarks += (
@@ -138,7 +135,9 @@ class Absorption(NamedTuple):
             remarks,
             frame.source.files,
             Rounding(problem.tolerance, float(floor)),
-            FixedEffects(effects, graph.rank, self.totals.gram, witness, graph),
+            FixedEffects(
+                list(map(grouping_of, formula.effects)), recover, graph.rank, self.totals.gram, graph
+            ),
         )
 
 
@@ -290,31 +289,3 @@ def _fitted_effects(
 
 def _level_sums(parts: Sequence[EffectPart], units: Floats, chunk: Chunk) -> list[LevelSums]:
     return level_sums(chunk, chunk.block, parts, units)
-
-
-def _effects(
-    design: Design, frame: ModelFrame, graph: EffectGraph, solution: Solution, raw_norms: Floats
-) -> tuple[list[FixedEffect], Floats]:
-    """The effects of y - X beta, and the signature that tells which new rows the fit determines."""
-    typical = np.abs(solution.dependences) @ raw_norms[:-1] / np.sqrt(graph.totals[0].sum())
-    mixture = np.random.default_rng(0).uniform(1, 2, len(typical)) / np.where(typical > 0, typical, 1)
-    witness, signature, k = mixture @ solution.dependences, graph.signature(), design.width
-    values = [np.zeros_like(own) for own in signature]
-    assert frame.derived.demeaning is not None
-    for (e, j), layer in zip(cycle(graph.parts), frame.derived.demeaning.layers, strict=False):
-        values[e][j] += tall_product(layer.table[:, : k + 1], np.append(-solution.beta[0], 1)[:, None])[:, 0]
-        if witness.any():
-            signature[e][j] -= product(layer.table[:, :k], witness)
-    formula, groups = design.bound.formula, {**frame.derived.held, **frame.derived.listed}
-    effects = [
-        FixedEffect(
-            term,
-            groups[grouping_of(term)].keys,
-            np.where(graph.filled[e], values[e][0], np.nan),
-            signature[e][0],
-            graph.groups_with_first(e) if e else None,
-            VaryingSlope.each(formula.slopes_of(term), graph.slopes[e], values[e][1:], signature[e][1:]),
-        )
-        for e, term in enumerate(formula.effects)
-    ]
-    return effects, witness

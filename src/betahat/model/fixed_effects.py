@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from betahat.caching import cached_property
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.evaluate import bare, written
-from betahat.columns.groups import Keys, join_keys, sorted_groups, spelled
+from betahat.columns.groups import Keys, sorted_groups, spelled
 from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.doubled import doubled
 from betahat.core.fixed_effects.graph import EffectGraph
@@ -146,47 +147,42 @@ def _names(levels: NDArray[Any]) -> list[str]:
     return found if set(map(type, found)) <= {str} else list(map(spell, found))
 
 
-def with_empty_levels(effects: Sequence[FixedEffect], e: int, keys: Keys) -> list[FixedEffect]:
-    """Effect e gains levels that have no rows. They are known, so their predictions are NaN and no error."""
-
-    def longer(values: NDArray[Any], fill: float) -> NDArray[Any]:
-        return np.pad(values, (0, len(keys[0])), constant_values=fill)
-
-    own, found = effects[e], list(effects)
-    found[e] = replace(
-        own,
-        keys=join_keys([own.keys, keys]),
-        values=longer(own.values, np.nan),
-        signature=longer(own.signature, 0),
-        slopes=[
-            VaryingSlope(s.variable, longer(s.centre, 0), longer(s.values, np.nan), longer(s.signature, 0))
-            for s in own.slopes
-        ],
-    )
-    for f, effect in enumerate(found):
-        if effect.links is not None:
-            left, right = effect.links
-            found[f] = replace(
-                effect, links=(longer(left, -1) if e == 0 else left, longer(right, -1) if e == f else right)
-            )
-    return found
+class Recovered(NamedTuple):
+    effects: Sequence[FixedEffect]
+    witness: Floats  # the columns' part of the signature, which catches rows that break an aliasing
 
 
 @dataclass(frozen=True)
 class FixedEffects(LinkedEffects):
-    effects: Sequence[FixedEffect] = ()
+    """Few fits are asked for their effects' values, so those are recovered on first use."""
+
+    groupings: Sequence[Grouping] = ()
+    recover: Callable[[], Recovered] = partial(Recovered, (), np.empty(0))
     rank: int = 0  # how many coefficients they take
     raw: Gram | None = None  # of the columns before they were demeaned
-    # The columns' part of the signature, which catches rows that break an aliasing.
-    witness: Floats = field(default_factory=lambda: np.empty(0))
     graph: EffectGraph | None = None  # it goes with the rows
 
+    @classmethod
+    def of(cls, found: Recovered, rank: int, raw: Gram | None) -> FixedEffects:
+        return cls([effect.grouping for effect in found.effects], partial(Recovered, *found), rank, raw)
+
+    def without_rows(self) -> FixedEffects:
+        return self.of(self._recovered, self.rank, self.raw)
+
     def __bool__(self) -> bool:
-        return bool(self.effects)
+        return bool(self.groupings)
+
+    @cached_property
+    def _recovered(self) -> Recovered:
+        return self.recover()
 
     @property
-    def groupings(self) -> list[Grouping]:
-        return [effect.grouping for effect in self.effects]
+    def effects(self) -> Sequence[FixedEffect]:
+        return self._recovered.effects
+
+    @property
+    def witness(self) -> Floats:
+        return self._recovered.witness
 
     @property
     def sizes(self) -> dict[str, int]:

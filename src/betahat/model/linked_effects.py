@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, cycle
 from typing import NamedTuple, cast
@@ -67,12 +66,9 @@ class WorkerLeverage(NamedTuple):
         return self.links.at(codes, [slope_columns(*own, chunk) for own in self.effects]) - self.less
 
 
-class LinkedEffects(ABC):
+class LinkedEffects:
+    groupings: Sequence[Grouping]
     graph: EffectGraph | None
-
-    @property
-    @abstractmethod
-    def groupings(self) -> list[Grouping]: ...
 
     def nested_in(self, cluster: str, frame: ModelFrame) -> set[int]:
         """The effects whose levels each lie within one cluster of this column."""
@@ -81,9 +77,8 @@ class LinkedEffects(ABC):
         if (own := (Column(cluster),)) in groupings:
             return {e for e in every if self.graph.nested(e, groupings.index(own))}
         if frame.distributed:
-            *effects, clusters = distinct_rows(frame.unchecked().watching([cluster], ()), [*groupings, own])[
-                0
-            ].groups
+            held, _ = distinct_rows(frame.unchecked().watching([cluster], ()), [*groupings, own])
+            *effects, clusters = held.groups
             return {e for e in every if lies_within(effects[e].codes, effects[e].size, clusters.codes)}
         codes = groups_of_all(frame, cluster).codes
         return {e for e in every if lies_within(self.graph.codes[e], len(self.graph.totals[e]), codes)}
@@ -122,8 +117,7 @@ class LinkedEffects(ABC):
         if (levels := self.other_levels) > MOST_LEVELS:
             raise LimitError(
                 f"{what} needs each row's leverage. With fixed effects, those other than the largest may "
-                "have "
-                f"{MOST_LEVELS:,} levels in all for that, and these have {levels:,}. {remedy}".rstrip()
+                f"have {MOST_LEVELS:,} levels in all for that, and these have {levels:,}. {remedy}".rstrip()
             )
         return self._leverage
 

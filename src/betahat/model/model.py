@@ -218,7 +218,7 @@ class Model(Statistics[float]):
         return solve(self.gram, problem.after_constant() if constant else problem)
 
     def without_rows(self, reason: str) -> Model:
-        remarks, effects = self.remarks_without_folders(), replace(self.effects, graph=None)
+        remarks, effects = self.remarks_without_folders(), self.effects.without_rows()
         return replace(self, frame=reason, remarks=remarks, input_files=(), effects=effects)
 
     def remarks_without_folders(self) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from betahat.inference.estimates import Estimates
 from betahat.inference.glance import glance
 from betahat.inference.known_df import KnownDf
 from betahat.inference.wald import overall
-from betahat.model.fixed_effects import FixedEffect, FixedEffects, VaryingSlope
+from betahat.model.fixed_effects import FixedEffect, FixedEffects, Recovered, VaryingSlope
 from betahat.model.model import Model, Rounding, SavedMeans
 from betahat.sources.label_codes import objects
 from betahat.storage.formulas import read_formula
@@ -160,7 +160,9 @@ def _model(record: Value, no_rows: str) -> Model:
         return Model(*parts, saved=saved)
     raw = _gram(absorbed["summary"], raw_columns, raw_columns.keys)
     return Model(
-        *parts, FixedEffects(effects, absorbed["rank"].whole(1), raw, absorbed["witness"].array((k,))), saved
+        *parts,
+        FixedEffects.of(Recovered(effects, absorbed["witness"].array((k,))), absorbed["rank"].whole(1), raw),
+        saved,
     )
 
 
