@@ -148,8 +148,9 @@ def _names(levels: NDArray[Any]) -> list[str]:
 
 
 class Recovered(NamedTuple):
-    effects: Sequence[FixedEffect]
-    witness: Floats  # the columns' part of the signature, which catches rows that break an aliasing
+    effects: Sequence[FixedEffect] = ()
+    # The columns' part of the signature, which catches rows that break an aliasing.
+    witness: Floats = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class FixedEffects(LinkedEffects):
     """Few fits are asked for their effects' values, so those are recovered on first use."""
 
     groupings: Sequence[Grouping] = ()
-    recover: Callable[[], Recovered] = partial(Recovered, (), np.empty(0))
+    recover: Callable[[], Recovered] = Recovered
     rank: int = 0  # how many coefficients they take
     raw: Gram | None = None  # of the columns before they were demeaned
     graph: EffectGraph | None = None  # it goes with the rows
