@@ -30,10 +30,11 @@ def test_a_group_has_one_gram_matrix_however_it_is_held(width):
 
 
 @pytest.mark.usefixtures("each_width")
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 50, 8), (7, 0, 9), (9, 33, 37)])
-def test_a_product_of_any_shape(shape):
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5, 7), (3, 50, 8), (7, 0, 9), (9, 33, 37)])
+def test_a_product_of_any_shape_and_layout(shape, order):
     a, b = (np.random.default_rng(0).integers(-9, 9, shape[j : j + 2]) * 1.0 for j in (0, 1))
-    assert np.array_equal(own_product(a, b), a @ b)
+    assert np.array_equal(own_product(a.copy(order), b.copy(order)), a @ b)
 
 
 @pytest.mark.parametrize(("rows", "length"), [(0, 1), (2, 5), (70_000, 3)])

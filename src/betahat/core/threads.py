@@ -95,8 +95,10 @@ def tall_product(a: Floats, b: Floats) -> Floats:
 def own_product(a: Floats, b: Floats) -> Floats:
     """a @ b on this thread alone, for work that fills the pool already."""
     width = b.shape[1]
-    b = np.ascontiguousarray(b) if width >= 8 else np.hstack([b, np.zeros((len(b), 8 - width))])
-    _kernels.matrix_product(np.ascontiguousarray(a), b, out := np.empty((len(a), b.shape[1])))
+    if width < 8:  # the least that the kernel takes
+        b = np.hstack([b, np.zeros((len(b), 8 - width))])
+    out = np.empty((len(a), b.shape[1]))
+    _kernels.matrix_product(np.ascontiguousarray(a), np.ascontiguousarray(b), out)
     return out[:, :width]
 
 
