@@ -56,6 +56,20 @@ def test_dummies_of_the_clusters_have_no_errors_and_leave_the_slope_its_own():
     assert "permute" not in fit.notes[0]
 
 
+@pytest.mark.parametrize("vcov", [bh.Cluster("state"), bh.HAC(1, "state")])
+@pytest.mark.parametrize("x", ["x", "I(x + 1e9)"])
+@pytest.mark.parametrize("lone", [[], [3], [3, 17, 40]])
+def test_with_more_columns_than_clusters_only_the_levels_of_one_cluster_lack_errors(lone, x, vcov):
+    data = states(12, years=60)
+    data["g"] = np.random.default_rng(1).integers(50, size=len(data))
+    data["state"] = data.state.where(~data.g.isin(lone), data.g % 12)
+    data.loc[::7, "z"] = np.nan
+    _, missing = without_errors(f"y ~ {x} + z + C(g)", data, weights="w", vcov=vcov)
+    # A level's own mean is blind, and so is its difference from the first level.
+    assert [name for name in missing if name.startswith("C(g)")] == [f"C(g)[T.{level}]" for level in lone]
+    assert "z" not in missing
+
+
 def test_residuals_that_vanish_in_one_arm_do_not_make_it_one_cluster():
     data = states(treated=10).assign(y=lambda d: d.y * d.treated)
     assert without_errors("y ~ treated", data, vcov=bh.Cluster("state"))[1] == ["Intercept"]

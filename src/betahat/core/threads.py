@@ -81,7 +81,9 @@ def tall_product(a: Floats, b: Floats) -> Floats:
 
     Its columns are contiguous.
     """
-    out, step = np.empty((b.shape[1], len(a))), max(UNTHREADED // max(b.size, 1), 32)
+    if len(a) <= (step := max(UNTHREADED // max(b.size, 1), 32)):
+        return (b.T @ a.T).T
+    out = np.empty((b.shape[1], len(a)))
 
     def fill(starts: range) -> None:
         for start in starts:

@@ -103,8 +103,8 @@ class Cluster(CovarianceKind):
         outside = scores.once("rank", lambda: model.effects.rank_outside(self.columns, model.frame))
         n, k = model.nobs, model.solution.rank + outside
         each = [
-            Reliance.of(model, scores, Way((column,)), s, own)
-            for column, (_, s), own in zip(self.columns, sums, meats, strict=True)
+            Reliance.of(model, scores, Way((column,)), own, meat)
+            for column, own, meat in zip(self.columns, sums, meats, strict=True)
         ]
         lone = [] if self.conventional else [own for own in each if len(own.blind)]
         return self._described(

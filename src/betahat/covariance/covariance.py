@@ -11,7 +11,7 @@ from betahat.core.arrays import Flags, Floats
 from betahat.core.doubled import lengths
 from betahat.covariance.kind import CovarianceKind
 from betahat.covariance.kinds import CLASSICAL
-from betahat.covariance.sandwich import ORTHOGONAL, Sandwich
+from betahat.covariance.sandwich import ORTHOGONAL, Sandwich, exceeds
 from betahat.errors import RequestError
 from betahat.model.model import Model
 
@@ -65,13 +65,14 @@ class Covariance(Sandwich):
         """z' inv(V) z, for estimates z along orthonormal loadings. NaN where V is not positive definite."""
         if not self.scale > 0 or self.unseen(basis).any():
             return math.nan
-        if self.meat is not None:
-            values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
-            if values[0] <= _CANCELLED * np.abs(self.meat).max() + VANISHED:
-                return math.nan
-            z = z @ vectors / np.sqrt(values)
-        length = float(lengths(z[:, None])[0]) / self.scale
-        return length * length
+        length = float(lengths(z[:, None])[0])
+        squared = (length / self.scale) * (length / self.scale)
+        if self.meat is None:
+            return squared
+        variance, unit = basis.T @ self.meat @ basis, z / (length or 1)
+        if not exceeds(variance, _CANCELLED * np.abs(self.meat).max() + VANISHED):
+            return math.nan
+        return squared * float(unit @ np.linalg.solve(variance, unit))
 
     def reason(self, loadings: Floats) -> str:
         """Why these loadings, alone or jointly, have no variance."""
@@ -98,6 +99,8 @@ class Covariance(Sandwich):
 def relative_variance(unit: Floats, meat: Floats) -> Floats:
     """For loadings of length one, beside the classical variance; NaN where it is lost. Stacks will do too."""
     variance = np.einsum("...ij,...ij->...j", unit, meat @ unit)
+    if (variance > _CANCELLED * meat.shape[-1] * np.abs(meat).max(initial=0) + VANISHED).all():
+        return np.asarray(variance)  # no sum of terms is larger
     terms = np.einsum("...ij,...ij->...j", np.abs(unit), np.abs(meat) @ np.abs(unit))
     return np.where(variance > _CANCELLED * terms + VANISHED, variance, np.nan)
 

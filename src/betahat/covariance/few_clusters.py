@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.caching import cached_property
+from betahat.caching import cached_property, once
 from betahat.columns.design import INTERCEPT
 from betahat.columns.groups import Keys
 from betahat.core.arrays import Flags, Floats, Indices
@@ -22,20 +22,22 @@ from betahat.core.doubled import doubled, lengths
 from betahat.core.threads import tall_product
 from betahat.covariance.leave_out import LeaveOut
 from betahat.covariance.pull_scores import PullScores
-from betahat.covariance.sandwich import ORTHOGONAL
+from betahat.covariance.sandwich import ORTHOGONAL, exceeds
 from betahat.errors import BetahatError, listing
 from betahat.frame.chunk import Chunk
 from betahat.frame.linear_forms import LinearForms
-from betahat.frame.scores import Scores, Way
+from betahat.frame.scores import Keyed, Scores, Way
 from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.model import Model
 from betahat.model.observations import Observations
 
 FEW = 20
 RESTS_ON = "rests in effect on"  # marks the remark that there are fewer
-_FLAT = 1e-7  # beside the meat's largest eigenvalue
+_FLAT = 1e-7  # beside the size of the meat
+_ALIKE = 1e-8  # eigenvalues near one
 _SINGULAR = 1e-10
 _MOST_REFITS = 8
+_HELD_VALUES = 2**22  # of the groups' scores, which wait for the notes to be read
 
 
 class Effective(NamedTuple):
@@ -50,25 +52,26 @@ class Reliance:
     model: Model
     scores: Scores
     way: Way
-    count: int
+    keys: Keys
     meat: Floats  # of this column alone
-    suspects: Indices  # the coefficients whose variance comes from few groups' scores
+    suspects: Callable[[], Indices]  # the coefficients whose variance comes from few groups' scores
     _numbers: dict[int, float] = field(default_factory=dict)  # the effective ones that are known
 
     @classmethod
-    def of(cls, model: Model, scores: Scores, way: Way, sums: Floats, meat: Floats) -> Reliance:
-        suspects = np.empty(0, np.int64)
-        if isinstance(scores, StreamedScores) and sums.size:
-            largest = max(sums.max(), -sums.min()) ** 2 * sums.shape[1]
-            if FEW * largest > np.linalg.eigvalsh(meat)[0]:
-                kept = np.flatnonzero(model.solution.kept)
-                squares = tall_product(sums, _unit_loadings(model, kept))
-                squares *= squares
-                suspects = kept[squares.sum(axis=0) ** 2 <= FEW * np.einsum("ij,ij->j", squares, squares)]
-        found = cls(model, scores, way, len(sums), meat, suspects)
-        if isinstance(scores, StreamedScores) and scores.frame.distributed:
+    def of(cls, model: Model, scores: Scores, way: Way, sums: Keyed, meat: Floats) -> Reliance:
+        if not isinstance(scores, StreamedScores):
+            return cls(model, scores, way, sums.keys, meat, np.arange(0).copy)
+        suspects = once(partial(_suspects, model, sums.values, meat))
+        if sums.values.size > _HELD_VALUES:
+            suspects = suspects().copy
+        found = cls(model, scores, way, sums.keys, meat, suspects)
+        if scores.frame.distributed:
             found.effective(guarded=False)  # now, while the workers are there
         return found
+
+    @property
+    def count(self) -> int:
+        return len(self.keys[0])
 
     # One group
 
@@ -79,22 +82,37 @@ class Reliance:
             return self.scores.blind(self.way)
         if not isinstance(self.scores, StreamedScores):
             return self.scores.once((Reliance, self.way), self._from_rows)
-        values, vectors = np.linalg.eigh(self.meat)
-        if not len(values):
-            return vectors
         if self.model.effects:
             # What the effects spread over the other groups is about 1 / count of such a direction, and at
             # worst it is perfectly correlated within them.
-            small = values[0] < max(4 * self.model.nobs / self.count**2, 1 / 4)
-            return self._under_effects(self.scores) if small else vectors[:0]
-        # Such a direction has no score in any group. With H_g = Q_g'Q_g, it is one in which H_g^2 sums to
-        # one.
-        flat = vectors.T[values < _FLAT * max(values[-1], 1)]
-        if not len(flat):
-            return flat
-        mixture = np.random.default_rng(0).uniform(1, 2, len(flat)) @ flat
-        found = self.scores.hat_times(mixture / np.linalg.norm(mixture), self.way).values
-        return flat if abs((found**2).sum() - 1) < _SINGULAR else self._from_rows()
+            floor = max(4 * self.model.nobs / self.count**2, 1 / 4)
+            return self.meat[:0] if exceeds(self.meat, floor) else self._under_effects(self.scores)
+        # Such a direction has no score in any group.
+        if exceeds(self.meat, floor := _FLAT * max(float(np.linalg.norm(self.meat)), 1)):
+            return self.meat[:0]
+        values, vectors = np.linalg.eigh(self.meat)
+        return self._among(self.scores, vectors.T[values < floor])
+
+    def _among(self, scores: StreamedScores, directions: Floats) -> Floats:
+        """With H_g = Q_g'Q_g, group g alone determines d where H_g d = d, and then every other H d is zero.
+
+        So the squares of the H's sum to one there. And for any numbers t, the sum of t_g H_g has the
+        eigenvalue t_g there, which it has elsewhere only by chance.
+        """
+        random = np.random.default_rng(0)
+        while len(directions):
+            mixture = random.uniform(1, 2, len(directions)) @ directions
+            found = scores.hat_times(mixture / np.linalg.norm(mixture), self.way).values
+            if abs((found**2).sum() - 1) < _SINGULAR:
+                break
+            t = random.uniform(1, 2, self.count)
+            mixed = scores.hat_sum(self.way, Keyed(self.keys, t))
+            values, vectors = np.linalg.eigh(directions @ mixed @ directions.T)
+            below, above = np.sort(t).searchsorted([values - _ALIKE, values + _ALIKE])
+            if (above > below).all():  # some are within a hair of it
+                return self._from_rows()
+            directions = vectors.T[above > below] @ directions
+        return directions
 
     def _from_rows(self) -> Floats:
         return LeaveOut(self.scores.clusters(self.way, two_sided=False), 1).blind
@@ -144,11 +162,21 @@ class Reliance:
         those that rest on one are left out.
         """
         names, lone = self.model.names, leaning_on(self.model, self.blind) if guarded else np.empty(0)
-        slopes = [j for j in np.setdiff1d(self.suspects, lone) if names[j] != INTERCEPT or len(names) == 1]
+        suspects = np.setdiff1d(self.suspects(), lone)
+        slopes = [j for j in suspects if names[j] != INTERCEPT or len(names) == 1]
         if isinstance(self.scores, StreamedScores) and slopes and not self._numbers:
             self._leverage(self.scores, np.array(slopes))
         found = (Effective(names[j], self._numbers[j]) for j in slopes)
         return sorted((own for own in found if own.number < FEW), key=lambda own: own.number)
+
+
+def _suspects(model: Model, sums: Floats, meat: Floats) -> Indices:
+    kept = np.flatnonzero(model.solution.kept)
+    if not sums.size or exceeds(meat, FEW * max(sums.max(), -sums.min()) ** 2 * sums.shape[1]):
+        return kept[:0]
+    squares = tall_product(sums, _unit_loadings(model, kept))
+    squares *= squares
+    return kept.compress(squares.sum(axis=0) ** 2 <= FEW * np.einsum("ij,ij->j", squares, squares))
 
 
 def leaning_on(model: Model, blind: Floats) -> Indices:

@@ -73,7 +73,7 @@ class HAC(CovarianceKind):
             lags = self._lags(periods := int(times.max()) + 1)
             meat = _within_units(s[order], units * (periods + lags) + times, lags, scores.crossprod)
         elif self.time is not None:
-            s = scores.by_period(self.time)
+            s = (sums := scores.by_period(self.time)).values
             meat = bartlett(s, lags := self._lags(periods := len(s)), scores.crossprod)
         else:
             lags = self._lags(periods := model.nobs)
@@ -90,7 +90,7 @@ class HAC(CovarianceKind):
         )
         if not (pooled and self.time):
             return sandwich
-        reliance = Reliance.of(model, scores, Way((), (self.time,)), s, scores.crossprod(s, s))
+        reliance = Reliance.of(model, scores, Way((), (self.time,)), sums, scores.crossprod(s, s))
         return replace(
             sandwich,
             blind=reliance.blind if len(reliance.blind) else None,

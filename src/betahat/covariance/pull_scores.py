@@ -92,11 +92,11 @@ class PullScores(Scores):
         ways = (Way(tuple(names)) for names in groupings)
         return [Keyed(self._groups(way).keys, self._sums(way, self.pulls)) for way in ways]
 
-    def by_period(self, time: str) -> Floats:
+    def by_period(self, time: str) -> Keyed:
         way = Way((), (time,))
-        return self._sums(way, self.pulls)[
-            self.once("periods", lambda: np.lexsort(self._groups(way).keys[::-1]))
-        ]
+        keys = self._groups(way).keys
+        order = self.once("periods", lambda: np.lexsort(keys[::-1]))
+        return Keyed(tuple(own[order] for own in keys), self._sums(way, self.pulls)[order])
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         keys = self.once("keys", lambda: join_keys([own.keys(groups, orders) for own in self.held.chunks]))

@@ -14,6 +14,17 @@ from betahat.core.arrays import Floats
 ORTHOGONAL = 1e-7  # a cosine below this is zero
 
 
+def exceeds(matrix: Floats, floor: float) -> bool:
+    """Whether all the eigenvalues do. To find them takes ten times as long, and wakes BLAS's threads."""
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] -= floor
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 class SmallSample(Protocol):
     """Degrees of freedom that depend on what is estimated or tested."""
 

@@ -17,7 +17,7 @@ from betahat.columns.groups import Keys, combined
 from betahat.columns.levels import number_labels
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats, Indices
-from betahat.core.block import Block
+from betahat.core.block import Block, Combinations
 from betahat.core.doubled import doubled
 from betahat.core.gram import Gram
 from betahat.errors import DataError
@@ -37,6 +37,9 @@ class GapError(DataError):
 
 
 class Chunk(RawChunk):
+    # What the `parts` of one chunk share: for many columns, preparing forms takes longer than a part's rows.
+    _prepared: list[tuple[LinearForms, Combinations]] | None = None
+
     @cached_property
     def block(self) -> Block:
         """The model's columns and response, less any fixed effects."""
@@ -62,7 +65,11 @@ class Chunk(RawChunk):
 
     def evaluate(self, forms: LinearForms) -> Floats:
         """One row for each form."""
-        return forms.values(self.block)
+        if (latest := self._prepared) is None:
+            return forms.values(self.block)
+        if not latest or latest[0][0] is not forms:
+            latest[:] = [(forms, forms.on(self.block))]
+        return self.block.values(latest[0][1])
 
     def gram(self, beside: Mapping[str, Floats] | None = None, weights: Floats | None = None) -> Gram:
         """Of the model's raw columns and these further ones, under the fit's weights or the given ones."""
@@ -171,8 +178,18 @@ class Chunk(RawChunk):
 
     def parts(self, width: int) -> Iterator[Chunk]:
         """Runs of rows short enough that `width` values for each of them take 8 MB."""
-        spans = Block.spans(self.size, width)
-        return iter([self]) if len(spans) == 1 else map(self.take, spans)
+        return (part for _, part in self.runs(width))
+
+    def runs(self, width: int) -> Iterator[tuple[slice, Chunk]]:
+        """The `parts`, each after its rows."""
+        spans, prepared = Block.spans(self.size, width), list[tuple[LinearForms, Combinations]]()
+        if len(spans) == 1:
+            yield spans[0], self
+            return
+        for span in spans:
+            part = self.take(span)
+            part._prepared = prepared
+            yield span, part
 
 
 class _SomeRows(Batch):

@@ -79,7 +79,7 @@ class Scores(ABC):
         return sums[: len(columns)], [Crossing(len(s), self.crossprod(s)) for _, s in sums[len(columns) :]]
 
     @abstractmethod
-    def by_period(self, time: str) -> Floats:
+    def by_period(self, time: str) -> Keyed:
         """The sums of the rows that share a time, from the earliest on."""
 
     @abstractmethod

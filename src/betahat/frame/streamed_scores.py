@@ -10,7 +10,7 @@ from operator import iadd
 
 import numpy as np
 
-from betahat.columns.groups import Grouped, GroupSums, join_keys, merge_each
+from betahat.columns.groups import Grouped, GroupSums, join_keys, merge_each, places_among
 from betahat.core.arrays import Doubled, Floats
 from betahat.core.block import Block
 from betahat.core.codes import occurring, sum_by
@@ -39,10 +39,22 @@ class StreamedScores(Scores):
     scaled: bool  # some column lies near an end of float64
 
     def squares(self, power: int) -> Squares:
-        in_q = bool(self.projection.solution.amplification.max(initial=0) > _GRAM_CANCELLATION)
-        gram, pinned, places = self.frame.fold(partial(_squares, self.sigma, power, in_q), _merge_squares)
-        total = gram.about_zero() if in_q else self.projection.q.within(gram).around(gram.matrix)[0]
-        return Squares(total, pinned, places)
+        gram, pinned, places = self.frame.fold(
+            partial(_squares, self.sigma, power, self._in_q), _merge_squares
+        )
+        return Squares(self._of_q(gram), pinned, places)
+
+    def hat_sum(self, way: Way, groups: Keyed) -> Floats:
+        """The sum of Q_g'Q_g times the value of group g."""
+        return self._of_q(self.frame.fold(partial(_hat_sum, way, groups, self._in_q), Gram.merge))
+
+    @property
+    def _in_q(self) -> bool:
+        return self.projection.solution.most_amplified > _GRAM_CANCELLATION
+
+    def _of_q(self, gram: Gram) -> Floats:
+        """From what `_reweighted` gives."""
+        return gram.about_zero() if self._in_q else self.projection.q.within(gram).around(gram.matrix)[0]
 
     def by(self, *groupings: Sequence[str]) -> list[Keyed]:
         return self._sums([(names, ()) for names in groupings])
@@ -54,8 +66,9 @@ class StreamedScores(Scores):
         k = self.projection.solution.rank
         return [Keyed(keys, sums[:, :k]) for keys, sums in map(Grouped.whole, each)], list(cells.crossings())
 
-    def by_period(self, time: str) -> Floats:
-        return self.frame.fold(partial(Periods.of, self._scaled_forms(), time), Periods.merge).whole().sums
+    def by_period(self, time: str) -> Keyed:
+        found = self.frame.fold(partial(Periods.of, self._scaled_forms(), time), Periods.merge).whole()
+        return Keyed((found.times, found.rests), found.sums)
 
     def _scaled_forms(self) -> LinearForms:
         """The residual over sigma, and Q."""
@@ -95,15 +108,16 @@ class StreamedScores(Scores):
 
         Where little cancels, each group is turned to Q once, in place of each of its rows.
         """
-        forms, solution = self.projection.residual_and_q, self.projection.solution
-        sigma, k = 1.0, self.projection.design.width
+        projection, sigma, k = self.projection, 1.0, self.projection.design.width
         if residual is None:
             sigma, exponent = math.frexp(self.sigma)  # in this unit, products stay within float64
-            residual = np.ldexp(forms.matrix[:, :, :1], -exponent)
-        columns, onto_q = forms.matrix[:, :, 1:], np.eye(solution.rank)
-        if not (forms.exact or forms.origins or self.scaled):
-            columns, onto_q = doubled(np.eye(k + 1, k)), solution.root[0]
-        return replace(forms, matrix=np.concatenate([residual, columns], axis=2)), onto_q / sigma
+            residual = np.ldexp(projection.residual.matrix, -exponent)
+        if projection.cancels or projection.origins or self.scaled:
+            columns, onto_q = projection.q.matrix, np.eye(projection.solution.rank)
+        else:
+            columns, onto_q = doubled(np.eye(k + 1, k)), projection.solution.root[0]
+        matrix = np.concatenate([residual, columns], axis=2)
+        return LinearForms(projection.design, matrix, projection.origins, projection.cancels), onto_q / sigma
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         parts = self.frame.fold(partial(_keyed_rows, self.sigma, groups, orders), iadd)
@@ -138,17 +152,27 @@ def _squares(sigma: float, power: int, in_q: bool, chunk: Chunk) -> tuple[Gram, 
         rest = 1 - leverage
         rest[pinned] = np.inf
         omega /= rest if power == 1 else np.square(rest, out=rest)
-    if chunk.weights is not None:
-        omega *= chunk.weights
-    rank = chunk.projection.solution.rank
-    if in_q:
-        omega[~chunk.keep] = 0
-        parts = (Block.of(list(chunk.take(span).q), omega[span]) for span in Block.spans(chunk.size, rank))
-        gram = reduce(Gram.merge, map(chunk.gram_of, parts))
-    else:
-        gram = chunk.gram(weights=omega)
+    gram, rank = _reweighted(chunk, omega, in_q), chunk.projection.solution.rank
     rows = ((part := chunk.take(pinned)).q * part.root_precision).T if len(pinned) else np.empty((0, rank))
     return gram, rows, [chunk.batch.place(row) for row in pinned.tolist()]
+
+
+def _hat_sum(way: Way, groups: Keyed, in_q: bool, chunk: Chunk) -> Gram:
+    codes, keys = chunk.groups(*way)
+    values = np.append(groups.values[places_among(groups.keys, keys)], 0)
+    return _reweighted(chunk, values[codes], in_q)
+
+
+def _reweighted(chunk: Chunk, omega: Floats, in_q: bool) -> Gram:
+    """Of Q or of the raw columns, under the fit's weights times omega, which it overwrites."""
+    if chunk.weights is not None:
+        omega *= chunk.weights
+    if not in_q:
+        return chunk.gram(weights=omega)
+    omega[~chunk.keep] = 0
+    q, runs = chunk.projection.q, chunk.runs(chunk.projection.solution.rank)
+    parts = (Block.of(list(part.evaluate(q)), omega[span]) for span, part in runs)
+    return reduce(Gram.merge, map(chunk.gram_of, parts))
 
 
 def _merge_squares(
@@ -173,8 +197,7 @@ def _sums(
 def _sum_by(way: Way, width: int, work: Callable[[Chunk], Floats], chunk: Chunk) -> Grouped:
     groups, keep = chunk.groups(*way), chunk.keep
     codes = groups.codes if keep.all() else np.where(keep, groups.codes, np.int32(-1))
-    spans = Block.spans(chunk.size, width)
-    sums = reduce(iadd, (sum_by(codes[span], groups.size, work(chunk.take(span)).T) for span in spans))
+    sums = reduce(iadd, (sum_by(codes[span], groups.size, work(part).T) for span, part in chunk.runs(width)))
     return Grouped([GroupSums(groups.keys, sums, occurring(codes, groups.size))])
 
 
@@ -201,10 +224,7 @@ def _cluster_rows(
 ) -> RowsByGroup:
     """Rows of [e, U, V], or of [e, U] where V is U. The mean weight keeps U and V alike in size."""
     parts, (codes, keys) = [], chunk.groups(*way)
-    for span in Block.spans(
-        chunk.size, chunk.projection.solution.rank + 1 + (0 if beside is None else len(beside))
-    ):
-        part = chunk.take(span) if span.stop - span.start < chunk.size else chunk
+    for span, part in chunk.runs(chunk.projection.solution.rank + 1 + (0 if beside is None else len(beside))):
         values, weights = part.evaluate(part.projection.residual_and_q), part.weights
         keep = slice(None) if part.keep.all() else part.keep
         values = (values if beside is None else np.vstack([values, part.own(beside)]))[:, keep]

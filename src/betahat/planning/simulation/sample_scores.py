@@ -69,9 +69,10 @@ class SampleScores(Scores):
     def by(self, *groupings: Sequence[str]) -> list[Keyed]:
         return list(map(self._sums, groupings))
 
-    def by_period(self, time: str) -> Floats:
+    def by_period(self, time: str) -> Keyed:
         keys, sums = self._sums([time])
-        return sums[self.once("periods", lambda: np.lexsort(keys[::-1]))]
+        order = self.once("periods", lambda: np.lexsort(keys[::-1]))
+        return Keyed(tuple(own[order] for own in keys), sums[order])
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         keys = tuple(own for name in (*groups, *orders) for own in self.fixed.keys[name])
