@@ -62,7 +62,7 @@ class ModelFrame:
     # The same rows, seen otherwise
 
     def _with(self, **changes: Any) -> ModelFrame:
-        return ModelFrame(**vars(self) | changes)  # `replace` takes three times as long
+        return type(self)(**vars(self) | changes)  # `replace` takes three times as long
 
     def deriving(self, **changes: Any) -> ModelFrame:
         return self._with(derived=replace(self.derived, **changes))
