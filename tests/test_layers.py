@@ -13,7 +13,7 @@ import betahat
 
 PACKAGE = Path(betahat.__file__).parent
 LAYERS = [
-    {"caching", "terminal"},
+    {"caching", "naming", "terminal"},
     {"errors"},
     {"extras"},
     {"core"},

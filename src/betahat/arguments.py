@@ -1,16 +1,19 @@
-"""Checks of the numbers that a user passes."""
+"""Checks of the numbers, names and choices that a user passes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
-from numbers import Real
-from typing import Any
+import operator
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.errors import RequestError, suggest
+from betahat.errors import LimitError, RequestError, suggest
+
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, so that numpy.random loads on first use
 
 
 def checked_real(value: object, name: str) -> float:
@@ -67,3 +70,38 @@ def checked_title(title: object) -> str | None:
     if title is not None and not (isinstance(title, str) and title.strip()):
         raise RequestError(f"title must be some text, not {title!r:.60}.")
     return title
+
+
+def checked_count(value: object, name: str, least: int, most: int) -> int:
+    """A whole number, which may be written as 1e4."""
+    if isinstance(value, bool) or not isinstance(value, Real) or value < least or value % 1 != 0:
+        raise RequestError(f"{name} must be a whole number from {least:,}, not {value!r}.")
+    if (count := operator.index(math.floor(value))) > most:
+        raise LimitError(f"{name} is {value!r}, and the limit here is {most:,}. Ask for fewer.")
+    return count
+
+
+def checked_seed(seed: object) -> int:
+    """The number that reproduces a result: the one given, or else a new one."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**32))
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise RequestError(f"seed must be a whole number from 0, or a NumPy Generator, not {seed!r}.")
+    return int(seed)
+
+
+def checked_names(given: object, option: str) -> list[str]:
+    names: list[Any] = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise RequestError(
+            f"{option} takes the name of a column, or a list of different ones, not {given!r:.60}."
+        )
+    return names
+
+
+def checked_labels(labels: object) -> Mapping[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping) or not all(isinstance(x, str) for x in (*labels, *labels.values())):
+        raise RequestError('labels must map names to text, as in {"school": "Years of schooling"}.')
+    return labels

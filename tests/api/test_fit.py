@@ -160,6 +160,13 @@ def test_new_files_are_read_as_the_fit_read_its_own(tmp_path):
         bh.ols("y ~ day", old).update(new)
 
 
+def test_copied_columns_hide_neither_a_result_nor_each_other(tmp_path):
+    fit = bh.ols("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 8, 9]})
+    fit.predict_to(out := tmp_path / "out.csv", {"x": [1], "se": ["a"], "se_": ["b"]}, ids=["se", "se_"])
+    header, row = out.read_text().split()
+    assert (header, row[:4]) == ("se_,se__,fitted,se,extrapolated", "a,b,")
+
+
 def test_filip_keeps_nine_and_a_half_digits_in_one_pass():
     """An update has no rows to read again."""
     data, formula = reference.table("nist/Filip.csv"), "y ~ poly(x, 10, raw=True)"

@@ -11,7 +11,7 @@ from betahat.api.fitting import parse_for
 from betahat.api.notices import warn
 from betahat.api.table import titled
 from betahat.api.validation import checked_scheme
-from betahat.arguments import names_in, one_of
+from betahat.arguments import Seed, names_in, one_of
 from betahat.caching import cached_property
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kinds import CLASSICAL
@@ -27,8 +27,6 @@ from betahat.sources.xy import with_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from betahat.planning.requests import Seed
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -14,8 +14,8 @@ from betahat.arguments import checked_level, checked_title
 from betahat.errors import RequestError
 from betahat.inference.wald import Test
 from betahat.model.paths import without_folders
+from betahat.present.numbers import percent
 from betahat.present.page import Displayed, Facts, Heading, Paragraph
-from betahat.present.pages.shares import percent
 from betahat.present.wording import in_command_words
 from betahat.storage.output_files import TABLES, Name, replacing, writable
 

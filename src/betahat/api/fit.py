@@ -11,12 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-
 from betahat.api.habits import refuse_foreign_attribute
 from betahat.api.notices import warn
 from betahat.api.summaries import Diagnosis, Summary
-from betahat.arguments import checked_level, checked_numbers, unlisted
+from betahat.arguments import Seed, checked_level, checked_numbers, names_in, unlisted
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
 from betahat.core.doubled import rounded, square_root
@@ -48,7 +46,6 @@ if TYPE_CHECKING:
     from betahat.api.simulation import Simulation
     from betahat.api.validation import CrossValidation
     from betahat.diagnostics.finding import Finding
-    from betahat.planning.requests import Seed
     from betahat.planning.simulation.noise import Errors
     from betahat.prediction.averages import Over
     from betahat.prediction.margins import Adjust
@@ -199,7 +196,7 @@ class Fit(Displayed):
     @property
     def aliased(self) -> list[str]:
         """The columns that are combinations of earlier ones, and so have no coefficient."""
-        return [self._model.names[j] for j in np.flatnonzero(~self._model.solution.kept)]
+        return self._model.aliased
 
     @property
     def notes(self) -> list[str]:
@@ -344,7 +341,7 @@ class Fit(Displayed):
         from betahat.storage.output_files import PREDICTIONS, replacing
 
         predictor = predicting.predictor_of(self._model, self._covariance, interval, level, scale)
-        names = [ids] if isinstance(ids, str) else ids
+        names = names_in("ids", ids)
         source = new_rows(new, self._model.design.bound)
         with replacing(path, (*self._model.input_files, *source.files), PREDICTIONS) as file:
             predicting.write_predictions(predictor, file, source, names)
@@ -658,7 +655,7 @@ class Fit(Displayed):
         from betahat.explain import geometry
 
         values, index = checked_numbers(v, "The vector"), self._model.need_rows("project").source.index
-        whole = values.shape == (geometry.input_rows(self._model),)
+        whole = values.shape == (self._model.row_counts.read,)
         own = getattr(v, "index", None)
         if whole and index is not None and hasattr(own, "equals") and not index.equals(own):
             raise RequestError(

@@ -14,7 +14,7 @@ from betahat.api.fitting import parse_alone, parse_for
 from betahat.api.habits import naming_keywords
 from betahat.api.notices import warn
 from betahat.api.summaries import Summary
-from betahat.arguments import checked_level, checked_positive, one_of
+from betahat.arguments import checked_count, checked_level, checked_names, checked_positive, one_of
 from betahat.caching import cached_property
 from betahat.columns.groups import spelled
 from betahat.covariance.kinds import CLASSICAL, Vcov, kind_of
@@ -27,9 +27,8 @@ from betahat.many.each import Each, fit_each, lighter
 from betahat.many.rolling import roll
 from betahat.many.windows import Length, Window
 from betahat.model.paths import without_folders
-from betahat.planning.requests import checked_count
 from betahat.present.page import Displayed, Page
-from betahat.present.pages.groups_page import fits_page
+from betahat.present.pages.groups import fits_page
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import Flavour, open_source, spell
 from betahat.sources.xy import with_columns
@@ -212,13 +211,6 @@ def _spelled(value: Any) -> str:
     return spell(value)
 
 
-def _names(by: object) -> list[str]:
-    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise RequestError("by must be the name of a column, or a list of different names.")
-    return list(map(str, names))
-
-
 @naming_keywords
 def ols_each(
     formula: str | Sequence[str],
@@ -244,7 +236,7 @@ def ols_each(
     >>> {species: round(fit.coef["bill_length_mm"], 3) for species, fit in fits.items()}
     {'Adelie': 0.179, 'Chinstrap': 0.222, 'Gentoo': 0.205}
     """
-    kind, source, names = kind_of(vcov), open_source(data, client), _names(by)
+    kind, source, names = kind_of(vcov), open_source(data, client), checked_names(by, "by")
     source, (weights, counts) = with_columns(source, weights=weights, counts=counts)
     known = None if sigma is None else checked_positive(sigma, "sigma")
     parse = partial(
@@ -306,7 +298,7 @@ def rolling(
     >>> bh.rolling("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [1, 3, 5, 9, 9]}, window=3)["coef_x"].to_list()
     [nan, nan, 2.0, 3.0, 2.0]
     """
-    length, source, names = Window.of(window), open_source(data), _names(by)
+    length, source, names = Window.of(window), open_source(data), checked_names(by, "by")
     source, (weights,) = with_columns(source, weights=weights)
     parsed, source = parse_for(
         formula, source, weights, None, CLASSICAL, time, *names, where=where, panel=panel

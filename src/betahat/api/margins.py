@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from betahat.api.notices import warn
 from betahat.api.planning import Plan, plan_for
 from betahat.errors import RequestError
+from betahat.naming import unused_name
 from betahat.present.page import Displayed, Page
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import Flavour
@@ -42,12 +43,9 @@ class Marginal(Displayed):
         """
         found = self._found
         columns: dict[str, Any] = {}
-        for name, values in reversed(
-            [*found.within.items(), *found.subjects.items(), *found.columns.items()]
-        ):
-            while name in columns:
-                name += "_"
-            columns[name] = values.copy()
+        in_order = [*found.within.items(), *found.subjects.items(), *found.columns.items()]
+        for name, values in reversed(in_order):
+            columns[unused_name(name, columns)] = values.copy()
         return make_table(dict(reversed(columns.items())), self._flavour)
 
     @property

@@ -25,7 +25,7 @@ def new_rows(new: Any, bound: BoundFormula) -> Source:
 
 def _as_data(new: Any, bound: BoundFormula) -> Any:
     if is_a(new, "pandas", "Series"):
-        new = _row_or_column(new, [*bound.predictors.numbers, *bound.predictors.labels])
+        new = _row_or_column(new, list(bound.predictors.fields))
     if isinstance(new, Mapping):
         size = max((len(values) for values in new.values() if not _single(values)), default=1)
         return {name: [values] * size if _single(values) else values for name, values in new.items()}

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.arguments import checked_positive
+from betahat.arguments import Seed, checked_count, checked_positive, checked_seed
 from betahat.columns.bound_formula import BoundFormula
+from betahat.naming import unused_name
 from betahat.present.page import Displayed, Page
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import open_source
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from betahat.planning.optimal_design.search import Letter, Optimum
     from betahat.planning.power.pilot import Pilot
     from betahat.planning.power.study import Study
-    from betahat.planning.requests import Seed
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +56,7 @@ class Plan(Displayed):
         return power_curve(self._study)
 
     def _page(self) -> Page:
-        from betahat.present.pages.study_page import study_page
+        from betahat.present.pages.study import study_page
 
         return study_page(self._study)
 
@@ -139,16 +139,11 @@ class OptimalDesign(Displayed):
         >>> bh.design("~ x", {"x": (0, 10)}, n=6).run_sheet(seed=1).columns
         ['run', 'x']
         """
-        from betahat.planning.requests import checked_seed
 
-        found, number = self._optimum, "run"
-        order = np.random.default_rng(checked_seed(seed)).permutation(
-            np.arange(len(found.counts)).repeat(found.counts)
-        )
-        while number in found.settings:
-            number += "_"
-        settings = {name: x[order] for name, x in found.settings.items()}
-        return make_table({number: np.arange(1, len(order) + 1), **settings}, "polars")
+        found, rng = self._optimum, np.random.default_rng(checked_seed(seed))
+        order = rng.permutation(np.arange(len(found.counts)).repeat(found.counts))
+        numbers = {unused_name("run", found.settings): np.arange(1, len(order) + 1)}
+        return make_table(numbers | {name: x[order] for name, x in found.settings.items()}, "polars")
 
     @property
     def efficiency(self) -> float:
@@ -195,7 +190,6 @@ def design(
     """
     from betahat.planning.optimal_design.region import Region, axes_of
     from betahat.planning.optimal_design.search import MOST_RUNS, checked_letter, optimise
-    from betahat.planning.requests import checked_count, checked_seed
 
     runs, letter, start = checked_count(n, "n", 1, MOST_RUNS), checked_letter(criterion), checked_seed(seed)
     return OptimalDesign(optimise(Region.of(formula, axes_of(space)), runs, letter, start))

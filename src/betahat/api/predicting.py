@@ -12,6 +12,7 @@ from betahat.api.notices import warn
 from betahat.covariance.covariance import Covariance
 from betahat.errors import counted
 from betahat.model.model import Model
+from betahat.naming import unused_name
 from betahat.prediction.predictor import Interval, Predicted, Predictor
 from betahat.prediction.response_scale import ResponseScale
 from betahat.present.csv import write_rows
@@ -26,8 +27,8 @@ def _announced(predictor: Predictor, source: Source, blocks: Iterator[Predicted]
     for block in blocks:
         lost, unbounded = lost + block.undetermined, unbounded + block.unbounded
         yield block
-    bound = predictor.model.design.bound.predictors
-    warn(dict.fromkeys(note for name in (*bound.numbers, *bound.labels) for note in source.notes(name)))
+    fields = predictor.model.design.bound.predictors.fields
+    warn(dict.fromkeys(note for name in fields for note in source.notes(name)))
     if lost:
         warn(
             [
@@ -72,7 +73,9 @@ def write_predictions(predictor: Predictor, file: BinaryIO, source: Source, ids:
         return {} if name is None else {"scale": Labels(np.zeros(rows, np.int32), np.array([name], object))}
 
     results: dict[str, Any] = {**predictor.empty(), **scale(0)}
-    names = {name: f"{name}_" if name in results else name for name in ids}
+    names: dict[str, str] = {}
+    for name in dict.fromkeys(ids):
+        names[name] = unused_name(name, [*results, *names.values()])
 
     def write(blocks: Iterator[Predicted]) -> None:
         file.seek(0)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from betahat.arguments import checked_level, checked_title
+from betahat.arguments import checked_labels, checked_level, checked_title, names_in
 from betahat.errors import LimitError, RequestError, suggest
 from betahat.extras import require
 from betahat.inference.estimates import Estimates
@@ -47,26 +47,17 @@ def write_report(
     models = [fit.model for fit in named.values()]
     inputs = [file for model in models for file in model.input_files]
     writable(path, inputs, REPORT)
-    bounds = [model.design.bound for model in models]
-    known = [name for own in bounds for name in (*own.numbers, *own.labels)]
-    labels = {} if labels is None else labels
-    if not isinstance(labels, Mapping) or not all(isinstance(text, str) for text in labels.values()):
-        raise RequestError('labels must map columns to text, as in {"wage": "hourly wage"}.')
-    _check_known("A label is given for", labels, [*known, *(model.design.response for model in models)])
-    if not isinstance(randomised, str | list | tuple):
-        raise RequestError(
-            'randomised takes the column that was assigned at random, as in randomised="treated".'
-        )
-    assigned = [randomised] if isinstance(randomised, str) else list(randomised)
-    predictors = [name for own in bounds for name in (*own.predictors.numbers, *own.predictors.labels)]
-    _check_known("Random assignment is stated for", assigned, predictors)
+    known = [name for model in models for name in (*model.design.bound.fields, model.design.response)]
+    labels = checked_labels(labels)
+    _check_known("A label is given for", labels, known)
+    assigned = names_in("randomised", randomised)
+    shared = Counter(name for model in models for name in model.design.bound.predictors.fields)
+    _check_known("Random assignment is stated for", assigned, list(shared))
     # What was assigned comes first, and then what most of the fits share.
-    shared = Counter(name for own in bounds for name in {*own.predictors.numbers, *own.predictors.labels})
     ranks = {name: (name not in assigned, -count) for name, count in shared.items()}
-    spans: dict[str, list[Any]] = {}
-    reported = [_reported(name, fit, level, ranks, spans) for name, fit in reversed(list(named.items()))][
-        ::-1
-    ]
+    spans: dict[str, list[Any]] = {}  # the last fit that has a column chooses its two values for all
+    reported = [_reported(name, named[name], level, ranks, spans) for name in reversed(list(named))]
+    reported.reverse()
     page = Report(reported, title, labels, assigned, side_by_side).html()
     with replacing(path, inputs, REPORT) as file:
         file.write(page.encode())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.api.notices import warn
-from betahat.arguments import checked_level
+from betahat.arguments import Seed, checked_count, checked_level, checked_seed
 from betahat.core.arrays import Floats
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kind import checked_column
@@ -21,7 +21,6 @@ from betahat.sources import Flavour
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from betahat.planning.requests import Seed
     from betahat.resampling.bootstrap import Bootstrapped, Method
     from betahat.resampling.permutation import Permuted
 
@@ -204,7 +203,6 @@ def bootstrap_of(
     level: float,
     seed: Seed,
 ) -> Bootstrap:
-    from betahat.planning.requests import checked_count, checked_seed
     from betahat.resampling.bootstrap import bootstrap
 
     reps = checked_count(reps, "reps", 1, _MOST_DRAWS // max(len(texts) or len(model.names) // 10, 1))
@@ -223,7 +221,7 @@ def permutation_of(
     reps: int,
     seed: Seed,
 ) -> Permutation:
-    from betahat.planning.requests import checked_count, checked_seed, column_of
+    from betahat.inference.lookup import column_of
     from betahat.resampling.permutation import permute
 
     checked_column(within, "within", optional=True)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from betahat.arguments import checked_real
+from betahat.arguments import Seed, checked_real
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError
 from betahat.inference.distributions import t_critical
@@ -14,7 +14,6 @@ from betahat.present.page import Displayed, Page
 
 if TYPE_CHECKING:
     from betahat.planning.joint_distribution import JointDistribution
-    from betahat.planning.requests import Seed
 
 
 @dataclass(frozen=True, repr=False, eq=False)

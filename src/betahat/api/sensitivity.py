@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from betahat.api.notices import warn
-from betahat.arguments import checked_level, checked_positive
+from betahat.arguments import checked_level, checked_names, checked_positive
 from betahat.covariance.covariance import Covariance
 from betahat.errors import LimitError, RequestError
 from betahat.model.model import Model
-from betahat.prediction.settings import checked_names
 from betahat.present.page import Displayed, Page
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import Flavour

@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from betahat.api.notices import warn
-from betahat.arguments import checked_level, checked_positive
+from betahat.arguments import Seed, checked_count, checked_level, checked_positive, checked_seed
 from betahat.core.arrays import Floats
 from betahat.covariance.kind import CovarianceKind
 from betahat.covariance.kinds import Vcov, kind_of
-from betahat.errors import DataError, RequestError, suggest
+from betahat.errors import RequestError
 from betahat.frame.crossed import with_crossed
-from betahat.frame.model_frame import BLOCK_ROWS
 from betahat.inference.specification import Specification, with_vcov
 from betahat.model.model import Model
 from betahat.present.page import Displayed, Page
 from betahat.present.result_frames import Table, make_table
-from betahat.sources import Flavour, Source, open_source
-from betahat.sources.frames import is_a
+from betahat.sources import Flavour, open_source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from betahat.planning.requests import Seed
     from betahat.planning.simulation.noise import Errors
     from betahat.planning.simulation.samples import Samples
 
@@ -119,7 +113,7 @@ class Simulation(Displayed):
         return simulation_picture(self._samples, term)
 
     def _page(self) -> Page:
-        from betahat.present.pages.simulation_page import simulation_page
+        from betahat.present.pages.simulation import simulation_page
 
         return simulation_page(self._samples)
 
@@ -189,70 +183,28 @@ class SimulationRequest:
     def run(
         self, model: Model, sigma: float, data: Any, coef: Floats | None, known_sigma: float | None
     ) -> Simulation:
-        from betahat.planning import joint_distribution as distribution
-        from betahat.planning import requests as arguments
-        from betahat.planning.simulation import fixed_design as fixed
-        from betahat.planning.simulation import noise, truth
-        from betahat.planning.simulation import samples as simulation
+        from betahat.planning.joint_distribution import MOST_VALUES
+        from betahat.planning.simulation import truth
+        from betahat.planning.simulation.fixed_design import FixedDesign
+        from betahat.planning.simulation.given_mean import mean_values
+        from betahat.planning.simulation.noise import noise_for
+        from betahat.planning.simulation.samples import Settings, draw_samples
 
         if self.beta is not None and self.mean is not None:
             raise RequestError("beta and mean each set the true mean of the response. Give one of them.")
-        settings = simulation.Settings(
+        settings = Settings(
             checked_positive(sigma, "sigma"),
             self.kind,
-            arguments.checked_count(
-                self.reps, "reps", 2, distribution.MOST_VALUES // max(len(model.names), 1)
-            ),
-            arguments.checked_seed(self.seed),
+            checked_count(self.reps, "reps", 2, MOST_VALUES // max(len(model.names), 1)),
+            checked_seed(self.seed),
             checked_level(self.level),
             known_sigma,
         )
-        rows, source = fixed.FixedDesign.of(model, self.kind), model.need_rows("A simulation").source
+        rows, source = FixedDesign.of(model, self.kind), model.need_rows("A simulation").source
         if self.mean is None:
             aim = truth.from_coefficients(model, self.beta, coef)
         else:
-            aim = truth.from_mean(rows, _mean_values(self.mean, source, data))
-        samples = simulation.simulate(rows, aim, noise.noise_for(self.errors, rows), settings)
+            aim = truth.from_mean(rows, mean_values(self.mean, source, data))
+        samples = draw_samples(rows, aim, noise_for(self.errors, rows), settings)
         warn(samples.notes)
         return Simulation(samples, source.flavour)
-
-
-def _mean_values(mean: Any, source: Source, data: Any) -> Any:
-    """A function is given the caller's own frame if there is one, and otherwise the columns as arrays."""
-    if isinstance(mean, str):
-        return _Columns(source)[mean]
-    if not callable(mean):
-        return mean
-    if is_a(data, "pandas", "DataFrame"):
-        return mean(data.copy())
-    return mean(data.clone() if is_a(data, "polars", "DataFrame") else _Columns(source))
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns(Mapping[str, NDArray[Any]]):
-    """Reads a column when it is asked for, by key or as an attribute: as float64, or else as text."""
-
-    _source: Source
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        source = self._source
-        if name not in source.names:
-            raise DataError(f"The mean needs a column {name!r}. {suggest(str(name), source.names)}")
-        if source.field(name).kind != "text":
-            return np.concatenate([batch.numbers(name) for batch in source.batches([name], [], BLOCK_ROWS)])
-        labels = (batch.labels(name) for batch in source.batches([], [name], BLOCK_ROWS))
-        return np.concatenate([np.append(part.levels, np.array([None]))[part.codes] for part in labels])
-
-    def __getattr__(self, name: str) -> NDArray[Any]:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._source.names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._source.names)
-
-    def __len__(self) -> int:
-        return len(self._source.names)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from betahat.api.fit import Fit, FitParts, parts_of
 from betahat.api.many import Fits, is_a_list
-from betahat.arguments import checked_level, names_in, one_of
+from betahat.arguments import checked_labels, checked_level, names_in, one_of
 from betahat.errors import RequestError, counted
 from betahat.present.table.comparison import (
     BELOW,
@@ -96,11 +96,8 @@ def table(
     if not isinstance(references, bool):
         raise RequestError(f"references must be True or False, not {references!r}.")
     entries = [Entry(title, own.model, own.coefficients) for title, own in titled(fits, "table")]
-    labels = {} if labels is None else labels
-    if not isinstance(labels, Mapping) or not all(isinstance(x, str) for x in (*labels, *labels.values())):
-        raise RequestError('labels must map names to text, as in {"school": "Years of schooling"}.')
     choices = Choices(
-        labels,
+        checked_labels(labels),
         None if keep is None else names_in("keep", keep),
         names_in("drop", drop),
         one_of("below", below, BELOW),

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.arguments import checked_count, checked_seed
 from betahat.core.arrays import Floats
 from betahat.covariance.kind import CovarianceKind, checked_column
 from betahat.errors import RequestError
 from betahat.many.cross_validation import Scheme, Validation
 from betahat.many.folds import MOST_FOLDS
-from betahat.planning.requests import checked_count, checked_seed
 from betahat.present.page import Displayed, Page
 from betahat.present.pages.choices import validation_page
 from betahat.present.result_frames import Table, make_table

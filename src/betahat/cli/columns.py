@@ -1,6 +1,6 @@
 """`betahat columns`."""
 
-import datetime as dt
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import fields
@@ -13,7 +13,7 @@ from betahat.cli.problems import command_line, tried
 from betahat.errors import DataError, counted, listing, without_passwords
 from betahat.formula.tokens import spelled
 from betahat.present.export.sheet import Sheet
-from betahat.present.numbers import number
+from betahat.present.numbers import moment, number
 from betahat.present.page import Bullets, Grid, Heading, Page, Part
 from betahat.present.wording import in_command_words
 from betahat.sources import Source, open_source, spell
@@ -118,10 +118,10 @@ def _short(value: float) -> str:
 
 
 def _end(column: ColumnSurvey, value: float) -> float | str | None:
-    if value != value:
+    if math.isnan(value):
         return None
-    if column.field and column.field.kind == "date" and -719_162 <= value < 2_932_896:  # the years 1 to 9999
-        return (dt.date(1970, 1, 1) + dt.timedelta(value // 1)).isoformat()
+    if column.field and column.field.kind == "date" and (when := moment(value // 1)):
+        return str(when.date())
     return value
 
 

@@ -15,9 +15,10 @@ from betahat.api.new_rows import new_rows
 from betahat.api.predicting import predictor_of, write_predictions
 from betahat.cli.options import FILES, Reading, Showing, level_option, options_of, scale_option
 from betahat.cli.output import print_file, print_json
-from betahat.cli.settings import fields_of, settings
+from betahat.cli.settings import settings
 from betahat.errors import LimitError, RequestError, listing
 from betahat.model.model import Model
+from betahat.naming import unused_name
 from betahat.present.export.plain import write_csv
 from betahat.present.export.sheet import Sheet
 from betahat.sources import spell
@@ -112,7 +113,7 @@ def _what_if(path: str, values: tuple[str, ...], showing: Showing, options: dict
     showing.check(path)
     model = parts_of(fit := bh.load(path)).model
     chosen = settings("--set", values, model)
-    if lacking := [name for name in fields_of(model) if name not in chosen]:
+    if lacking := [name for name in model.design.bound.predictors.fields if name not in chosen]:
         examples = listing((f"--set {_example(model, name)}" for name in lacking), 12)
         raise RequestError(f"Give a FILE of rows, or a value for each column of the model. Add {examples}.")
     if not chosen:
@@ -123,9 +124,10 @@ def _what_if(path: str, values: tuple[str, ...], showing: Showing, options: dict
         )
     cases = dict(zip(chosen, map(list, zip(*product(*chosen.values()), strict=True)), strict=True))
     found = columns_of(fit.predict(cases, **options))
-    sheet = Sheet(
-        "Predictions", {f"{name}_" if name in found else name: own for name, own in cases.items()} | found
-    )
+    given: dict[str, list[Any]] = {}
+    for name, own in cases.items():
+        given[unused_name(name, [*found, *given])] = own
+    sheet = Sheet("Predictions", given | found)
     if showing.json or showing.output or sys.stdout.isatty():
         showing.show(sheet.grid().text(), {"predictions": sheet.rows}, lambda: [sheet], [path])
     else:

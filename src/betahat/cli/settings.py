@@ -16,14 +16,8 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 _WANTED = {"number": "numbers", "boolean": "true or false", "date": "dates such as 2025-03-04"}
 
 
-def fields_of(model: Model) -> dict[str, Field]:
-    """The columns that a prediction reads."""
-    bound = model.design.bound.predictors
-    return {**bound.numbers, **bound.labels}
-
-
 def settings(option: str, texts: Sequence[str], model: Model) -> dict[str, list[Any]]:
-    fields, found = fields_of(model), dict[str, list[Any]]()
+    fields, found = model.design.bound.predictors.fields, dict[str, list[Any]]()
     for text in texts:
         # A column's name may hold an equals sign, and a level a comma.
         name = max((own for own in fields if text.startswith(f"{own}=")), key=len, default=None)

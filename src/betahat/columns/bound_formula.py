@@ -88,6 +88,11 @@ class BoundFormula:
             (labels if found.kind == "text" else numbers)[name] = found
         return replace(self, numbers=numbers, labels=labels)
 
+    @property
+    def fields(self) -> dict[str, Field]:
+        """Every column that it reads, as numbers or as labels."""
+        return {**self.numbers, **self.labels}
+
     @cached_property
     def predictors(self) -> BoundFormula:
         """The formula for new rows, which need no response, weights or clusters."""

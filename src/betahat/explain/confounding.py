@@ -70,7 +70,7 @@ class Confounding:
                 "sensitivity needs residuals with two degrees of freedom or more. Fit more rows."
             )
         j = target.kept[0]
-        found = Estimates([target.name], model.coef[[j]], model.solution.root[0][:, [j]], covariance)
+        found = Estimates.coefficient(model, covariance, j)
         if not found.se[0] > 0:
             reason = covariance.reason(found.loadings)
             raise RequestError(

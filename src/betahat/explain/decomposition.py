@@ -116,7 +116,7 @@ def _among_others(
     model, kept = target.model, target.kept
     if not kept:
         return found
-    own = Estimates([found.term], model.coef[kept], model.solution.root[0][:, kept], covariance)
+    own = Estimates.coefficient(model, covariance, kept[0])
     z, unit_se = float(target.added[1][0]), float(model.solution.unit_se[kept[0]])
     se, (low, high) = float(own.se[0]), own.interval(level)
     length = math.hypot(z, square_root(model.rss))

@@ -123,14 +123,10 @@ def hat_matrix(model: Model) -> Floats:
     return np.asarray(q.T @ weighted)
 
 
-def input_rows(model: Model) -> int:
-    return model.row_counts.rows + sum(model.row_counts.dropped.values())
-
-
 def project(model: Model, values: Floats) -> Floats:
     """The hat matrix times a vector with an entry for each input row, or for each row used."""
     _need_columns(model, "project")
-    size, used = input_rows(model), model.row_counts.rows
+    size, used = model.row_counts.read, model.row_counts.rows
     if values.shape not in ((size,), (used,)):
         either = f"{size:,} rows" + (f", or of the {used:,} that were used" if used < size else "")
         raise RequestError(f"project needs one number for each of the {either}, not shape {values.shape}.")

@@ -15,7 +15,7 @@ from betahat.core.arrays import Floats
 from betahat.core.solve import Solution, solve
 from betahat.errors import RequestError, listing, suggest
 from betahat.formula import columns_of
-from betahat.inference.hypotheses import find_coefficient, find_term
+from betahat.inference.lookup import find_coefficient, find_term
 from betahat.inference.wald import Orthonormal
 from betahat.model.model import Model
 

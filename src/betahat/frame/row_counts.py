@@ -42,6 +42,11 @@ class RowCounts:
     ranges: Floats  # the lowest and highest value of each of the formula's number columns
     levels: Mapping[str, frozenset[str]]  # of each factor, by its label
 
+    @property
+    def read(self) -> int:
+        """The rows of the data, kept or dropped."""
+        return self.rows + sum(self.dropped.values())
+
     @classmethod
     def of(cls, chunk: Chunk) -> RowCounts:
         """For a chunk whose Gram matrix has just been formed."""

@@ -26,6 +26,10 @@ class Estimates:
         return cls(model.names, model.coef, model.solution.root[0], covariance)
 
     @classmethod
+    def coefficient(cls, model: Model, covariance: Covariance, j: int) -> Estimates:
+        return cls([model.names[j]], model.coef[[j]], model.solution.root[0][:, [j]], covariance)
+
+    @classmethod
     def of(
         cls, model: Model, covariance: Covariance, contrasts: Floats, shift: Floats | float = 0
     ) -> Estimates:

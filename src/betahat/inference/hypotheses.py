@@ -10,18 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.arguments import checked_positive
-from betahat.columns.design import TermColumns
 from betahat.core.arrays import Floats
 from betahat.core.doubled import doubled, rational, rounded
 from betahat.covariance.covariance import Covariance
 from betahat.errors import RequestError, listing
 from betahat.formula import columns_of, label
-from betahat.formula.coefficients import index_of
 from betahat.formula.functions import FUNCTIONS
 from betahat.formula.hypothesis import parse_hypothesis
 from betahat.formula.tree import Call, Column, Constant, Expression
 from betahat.inference.distributions import t_tail
 from betahat.inference.estimates import Estimates
+from betahat.inference.lookup import find_term
 from betahat.inference.wald import Orthonormal, Test, undefined, wald
 from betahat.model.model import Model
 
@@ -80,26 +79,6 @@ def _differentiate(model: Model, expression: Expression) -> Linearised:
     power = math.pow(a, b)
     gradient = float(b) * math.pow(a, b - 1) * da if da.any() else da
     return Linearised(Fraction(power), gradient + power * math.log(a) * db if db.any() else gradient)
-
-
-def find_coefficient(model: Model, text: str) -> int | None:
-    """The one column that this text names, whatever its spacing and backticks."""
-    names = [text] if text in model.names else index_of(tuple(model.names)).spelled_like(text)
-    return model.names.index(names[0]) if len(names) == 1 else None
-
-
-def find_term(model: Model, text: object) -> TermColumns | None:
-    """The term that this text names, whatever its spacing, backticks and order of variables."""
-
-    def parts(name: str) -> list[str]:
-        return sorted("".join(name.split()).replace("`", "").replace("^", "**").split(":"))
-
-    if not isinstance(text, str):
-        return None
-    exact = [term for term in model.design.terms if term.label == text]
-    spellings = [parts(text), parts(f"C({text})")]
-    loose = [term for wanted in spellings for term in model.design.terms if parts(term.label) == wanted]
-    return next(iter(exact + loose), None)
 
 
 def _inestimable(model: Model, expression: Expression, gradient: Floats) -> str:

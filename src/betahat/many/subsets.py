@@ -19,7 +19,7 @@ from betahat.errors import DataError, FormulaError, LimitError, RequestError, li
 from betahat.formula.as_text import text_of
 from betahat.formula.tree import Formula
 from betahat.frame.meters import meters
-from betahat.inference.hypotheses import find_term
+from betahat.inference.lookup import find_term
 from betahat.model.fitting import fit_model
 from betahat.model.model import Model
 

@@ -27,6 +27,7 @@ from betahat.many.each import Each
 from betahat.many.references import marks, of_all_rows
 from betahat.many.together import Together
 from betahat.model.model import Model
+from betahat.naming import unused_name
 from betahat.sources import Field
 from betahat.sources.label_codes import objects
 
@@ -209,8 +210,7 @@ def _stacked(each: Each, parts: Sequence[tuple[int, Any, Mapping[str, Any]]]) ->
     models, places, body = _in_order(each, parts)
     columns = _model_columns(each, models)
     for (name, field), levels in zip(each.by.items(), each.keys, strict=True):
-        while name in (*columns, *body, *_ADDED):  # a `by` column never hides a result
-            name += "_"
+        name = unused_name(name, (*columns, *body, *_ADDED))  # a `by` column never hides a result
         columns[name] = natural(levels, field)[each.order][places]
     return columns | body
 

@@ -89,6 +89,10 @@ class Model(Statistics[float]):
         return self.design.names
 
     @property
+    def aliased(self) -> list[str]:
+        return [self.names[j] for j in np.flatnonzero(~self.solution.kept)]
+
+    @property
     def nobs(self) -> int:
         return self.row_counts.nobs
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.arguments import checked_level
+from betahat.arguments import checked_count, checked_level, checked_seed
 from betahat.caching import cached_property
 from betahat.core.arrays import Floats
 from betahat.core.doubled import lengths
@@ -16,9 +16,9 @@ from betahat.covariance.covariance import Covariance
 from betahat.errors import RequestError
 from betahat.inference.estimates import Estimates
 from betahat.inference.known_df import without_rows
+from betahat.inference.lookup import column_of
 from betahat.inference.wald import Orthonormal, wald
 from betahat.model.model import Model
-from betahat.planning.requests import checked_count, checked_seed, column_of
 
 MOST_VALUES = 100_000_000  # in any one array of draws or of a design: 800 MB
 

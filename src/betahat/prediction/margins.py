@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from betahat.arguments import checked_level
+from betahat.arguments import checked_level, checked_names
 from betahat.columns.scales import variables_in
 from betahat.core.arrays import Flags, Floats
 from betahat.covariance.covariance import Covariance
@@ -24,7 +24,7 @@ from betahat.prediction.averages import Averaged, Averaging
 from betahat.prediction.grid import addends, differentiated, slopes_along
 from betahat.prediction.heights import heights
 from betahat.prediction.response_scale import ResponseScale, ends
-from betahat.prediction.settings import Predictors, check_size, checked_names, shown
+from betahat.prediction.settings import Predictors, check_size, shown
 from betahat.sources import spell
 
 Adjust: TypeAlias = Literal["auto", "holm", "none"]

@@ -22,7 +22,7 @@ from betahat.frame.cloud import MOST_GROUPS, MOST_POINTS, Cloud, Points, clouds
 from betahat.frame.derived import Derived
 from betahat.frame.given_rows import Given, GivenRows, picked
 from betahat.inference.estimates import Estimates
-from betahat.inference.hypotheses import find_term
+from betahat.inference.lookup import find_term
 from betahat.model.model import Model
 from betahat.prediction.grid import DialValue
 from betahat.prediction.predictor import Predictor

@@ -34,15 +34,6 @@ def check_size(model: Model, estimates: int) -> None:
         )
 
 
-def checked_names(given: object, option: str) -> list[str]:
-    names: list[Any] = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise RequestError(
-            f"{option} takes the name of a column, or a list of different ones, not {given!r:.60}."
-        )
-    return names
-
-
 class Predictors:
     """The columns of the data that a model's terms and offsets read."""
 

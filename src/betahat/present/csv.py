@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.naming import unused_name
 from betahat.sources import Labels, spell
 
 # With the full-width forms of those signs.
@@ -39,8 +40,6 @@ def write_rows(file: BinaryIO, columns: Mapping[str, NDArray[Any] | Labels], *, 
 
     named: dict[str, pl.Series] = {}
     for name, values in columns.items():
-        name = defused(name)
-        while name in named:
-            name += "_"
+        name = unused_name(defused(name), named)
         named[name] = series(name, values)
     pl.DataFrame(named).write_csv(file, include_header=header)

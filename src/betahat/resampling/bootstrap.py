@@ -19,6 +19,7 @@ from betahat.formula.tree import Call, Column, Expression, Operation
 from betahat.frame.given_rows import GivenRows
 from betahat.inference import hypotheses
 from betahat.inference.estimates import Estimates
+from betahat.inference.lookup import find_term
 from betahat.model.model import Model
 from betahat.resampling.pairs import PairsDraws
 from betahat.resampling.units import Units
@@ -93,7 +94,7 @@ def _named(model: Model, texts: Sequence[str]) -> Iterator[tuple[str, Expression
     for text in texts or model.names:
         if isinstance(text, str) and text in model.names:
             yield text, Column(text)
-        elif (term := hypotheses.find_term(model, text)) is not None and term.columns:
+        elif (term := find_term(model, text)) is not None and term.columns:
             yield from ((model.names[j], Column(model.names[j])) for j in term.columns)
         else:
             yield from hypotheses.named_expressions(model, [text])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.errors import DataError
+from betahat.naming import unused_name
 from betahat.sources.columns.column import SourceColumn, Unusable
 from betahat.sources.frames import (
     column_of,
@@ -47,10 +48,7 @@ def matrix_source(X: Any, y: Any, weights: Any = None) -> Matrix:
         extras["weights"] = _single("weights", weights)
     size, index = common_rows(["X", *extras], [range(predictors.size), *extras.values()], predictors.index)
     for role, values in extras.items():
-        name = _own_name(values) or role
-        while name in names:
-            name += "_"
-        names.append(name)
+        names.append(unused_name(_own_name(values) or role, names))
     load = partial(_load, predictors, columns, list(extras.values()))
     source = MemorySource(names, load, size, "polars" if index is None else "pandas", index)
     return Matrix(source, columns, names[len(columns)], None if weights is None else names[-1])
@@ -76,9 +74,7 @@ def _with_column(source: Source, role: str, values: Any) -> tuple[MemorySource, 
     name = _own_name(values) or role
     if name in source.names and _same_numbers(source, name, values):  # data["w"] is that column
         return source, name
-    name = role if name in source.names else name
-    while name in source.names:
-        name += "_"
+    name = unused_name(role if name in source.names else name, source.names)
     wider = MemorySource(
         [*source.names, name],
         partial(_load, source, source.names, [values]),

@@ -206,7 +206,7 @@ def _check_columns(model: Model) -> None:
             f"The model has {counted(model.design.width, 'coefficient')}, and the limit for a design is "
             f"{MOST_COEFFICIENTS}. Use fewer terms or levels."
         )
-    if aliased := [model.names[j] for j in np.flatnonzero(~model.solution.kept)]:
+    if aliased := model.aliased:
         raise RequestError(
             f"No design on these ranges and levels can tell {listing(aliased)} from the other columns. "
             "Allow more levels or a wider range, write powers with poly(), or drop that from the formula."

@@ -10,8 +10,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from betahat.columns.evaluate import bare
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.kind import CovarianceKind
@@ -21,9 +19,9 @@ from betahat.formula.functions import gives, learns
 from betahat.formula.tree import Call, Column
 from betahat.inference import hypotheses
 from betahat.inference.estimates import Estimates
+from betahat.inference.lookup import find_column
 from betahat.model.model import Model
 from betahat.planning.joint_distribution import need_noise
-from betahat.planning.requests import find_column
 from betahat.prediction.typical import Values
 
 
@@ -52,9 +50,8 @@ class Pilot:
         if column is None:
             found, reasons = hypotheses.estimate(model, covariance, [text])
         else:
-            loadings = model.solution.root[0][:, [column]]
-            found = Estimates([model.names[column]], model.coef[[column]], loadings, covariance)
-            why = covariance.reason(loadings) if model.solution.kept[column] else "it is aliased"
+            found = Estimates.coefficient(model, covariance, column)
+            why = covariance.reason(found.loadings) if model.solution.kept[column] else "it is aliased"
             reasons = [f"{found.names[0]} has no standard error, because {why}."]
         if len(found.names) > 1 or found.se[0] == 0:
             raise RequestError(f"A plan is for one coefficient or one expression in them, not {text!r}.")
@@ -92,7 +89,7 @@ class Pilot:
     def assumed(cls, design: Model, sigma: float, text: str) -> Pilot:
         """The study will estimate sigma, so its test is a t test all the same."""
         model = replace(design, known_sigma=sigma)
-        if aliased := [model.names[j] for j in np.flatnonzero(~model.solution.kept)]:
+        if aliased := model.aliased:
             raise RequestError(
                 f"These rows cannot tell {listing(aliased)} from the other columns. Each row is one run, and "
                 "lists are not crossed: give every combination of the settings, or a result of bh.design."

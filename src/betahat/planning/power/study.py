@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Literal
 
-from betahat.arguments import checked_level, checked_positive
+from betahat.arguments import checked_count, checked_level, checked_positive
 from betahat.caching import cached_property
 from betahat.errors import LimitError, RequestError, counted, listing
 from betahat.planning.joint_distribution import sigma_factors
 from betahat.planning.power.noncentral_t import power_of, shift_for
 from betahat.planning.power.pilot import Pilot
-from betahat.planning.requests import checked_count
 
 MOST_ROWS = 10**14  # beyond this, float64 cannot tell the standard error at n from that at n + 1
 USUAL_POWER = 0.8  # at which an effect is reported when the question mentions neither

@@ -78,10 +78,8 @@ class FixedDesign:
         own = iter(keys)
         named: dict[str, Keys] = {name: (next(own),) for name in kind.groups}
         named |= {name: (next(own), next(own)) for name in kind.orders}
-        size = model.row_counts.rows + sum(model.row_counts.dropped.values())
-        return cls(
-            model, size, places, q, root_weight, offset, named, model.effects.demeaner(places, root_weight)
-        )
+        demean = model.effects.demeaner(places, root_weight)
+        return cls(model, model.row_counts.read, places, q, root_weight, offset, named, demean)
 
     def less_effects(self, weighted: Floats) -> Floats:
         """Each row holds a weighted value for each observation."""

@@ -128,7 +128,7 @@ class _Sampler:
         return span, _Draws(along, self.estimator.se(errors), moments)
 
 
-def simulate(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, settings: Settings) -> Samples:
+def draw_samples(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, settings: Settings) -> Samples:
     model, solution, reps = fixed.model, fixed.model.solution, settings.reps
     if not solution.rank or (not model.df_resid and settings.known_sigma is None):
         raise DataError(
@@ -174,7 +174,7 @@ def simulate(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, setting
 
 def _absences(fixed: FixedDesign, estimator: Estimator, unit: Floats, se: Floats) -> Iterator[str]:
     names, kept = fixed.model.names, fixed.model.solution.kept
-    if aliased := [names[j] for j in np.flatnonzero(~kept)]:
+    if aliased := fixed.model.aliased:
         yield f"There are no estimates for {listing(aliased)}, which other columns determine (aliased)."
     lacking: dict[tuple[int, str], list[str]] = {}
     for j, count in enumerate(np.isnan(se).sum(axis=0).tolist()):

@@ -12,8 +12,8 @@ import numpy as np
 from betahat.arguments import checked_numbers
 from betahat.core.arrays import Floats
 from betahat.errors import DataError, RequestError, counted, listing
+from betahat.inference.lookup import column_of
 from betahat.model.model import Model
-from betahat.planning.requests import column_of
 from betahat.planning.simulation.fixed_design import FixedDesign
 
 _ROUNDING = 1e-13  # a misfit this small beside the mean is the mean's own rounding

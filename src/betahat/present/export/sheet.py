@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from betahat.naming import unused_name
 from betahat.present.numbers import degrees, figures_for, fixed, number, p_value
 from betahat.present.page import Grid
 from betahat.present.table.comparison import Cell, Comparison, Line
@@ -39,9 +40,7 @@ class Sheet:
         lines = [*layout.header[1:], *(line for section in layout.sections for line in section)]
         columns: dict[str, list[Any]] = {"term": [line.label for line in lines]}
         for j, head in enumerate(layout.header[0].cells):
-            cells, name = [line.cells[j] for line in lines], head.words
-            while name in columns:
-                name += "_"
+            cells, name = [line.cells[j] for line in lines], unused_name(head.words, columns)
             columns[name] = list(map(_value, cells))
             if any(cell.stars for cell in cells):
                 columns[f"{name} stars"] = ["*" * cell.stars for cell in cells]

@@ -6,11 +6,8 @@ import math
 from collections.abc import Iterator
 
 from betahat.explain.confounding import Confounding
-from betahat.present.numbers import MISSING, figures_for, number
+from betahat.present.numbers import MISSING, figures_for, interval_titles, number, percent, portion
 from betahat.present.page import Bullets, Grid, Heading, Page, Paragraph, Part
-from betahat.present.pages.explanations.phrases import portion
-from betahat.present.pages.shares import percent
-from betahat.present.pages.summary import interval_titles
 
 
 def confounding_page(found: Confounding) -> Page:

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from betahat.errors import counted, listing
 from betahat.prediction.margins import Margins
-from betahat.present.numbers import degrees, figures_for, fixed, number, p_value
+from betahat.present.numbers import degrees, figures_for, fixed, interval_titles, number, p_value
 from betahat.present.page import Bullets, Facts, Grid, Heading, Page, Paragraph, Part
-from betahat.present.pages.summary import interval_titles
 
 _MOST_SHOWN = 120
 METHODS = {

@@ -3,19 +3,10 @@
 from __future__ import annotations
 
 from betahat.errors import counted
-from betahat.present.numbers import figures_for, fixed, number, p_value
+from betahat.present.numbers import figures_for, fixed, interval_titles, number, p_value, share_of_draws
 from betahat.present.page import Bullets, Grid, Heading, Page, Paragraph
-from betahat.present.pages.summary import interval_titles
 from betahat.resampling.bootstrap import Bootstrapped
 from betahat.resampling.permutation import Permuted
-
-
-def share_of_draws(p: float, draws: int) -> str:
-    """
-    >>> share_of_draws(0.0, 9999), share_of_draws(0.0321, 9999)
-    ('<0.0001', '0.032')
-    """
-    return f"<{1 / draws:.1g}" if p == 0 else f"{p:.4f}" if 1e-4 <= p < 0.001 else p_value(p)
 
 
 def _units(count: int, cluster: str | None) -> str:

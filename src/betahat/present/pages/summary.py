@@ -12,7 +12,15 @@ from betahat.formula.tree import Formula
 from betahat.inference.estimates import Estimates
 from betahat.inference.wald import Test
 from betahat.model.model import Model
-from betahat.present.numbers import degrees, figures_for, fixed, number, p_value, share_of_one
+from betahat.present.numbers import (
+    degrees,
+    figures_for,
+    fixed,
+    interval_titles,
+    number,
+    p_value,
+    share_of_one,
+)
 from betahat.present.page import Bullets, Facts, Grid, Heading, Page, Paragraph, Part
 
 _LONGEST_TITLE = 300
@@ -56,10 +64,6 @@ def rows_used(model: Model) -> str:
         )
         words += f"; {sum(row_counts.dropped.values()):,} dropped ({reasons})"
     return words + "."
-
-
-def interval_titles(level: float) -> list[str]:
-    return [f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"]
 
 
 def coefficient_grid(found: Estimates, digits: float, level: float) -> Grid:

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from betahat.explain.confounding import Confounding
-from betahat.present.numbers import number
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import number, percent
 from betahat.present.plots.style import (
     BLUE,
     GREY,

@@ -13,8 +13,7 @@ from betahat.errors import RequestError
 from betahat.inference.estimates import Estimates
 from betahat.model.model import Model
 from betahat.planning.joint_distribution import JointDistribution
-from betahat.present.numbers import figures_for, number
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import figures_for, number, percent
 from betahat.present.plots.style import BLUE, GREY, INK, VERMILION, describe, legend, plain
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from betahat.errors import counted
 from betahat.inference.estimates import Estimates
 from betahat.inference.event_study import EventStudy
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import percent
 from betahat.present.plots.style import BLUE, GREY, INK, describe, legend, plain
 
 _MOST_LABELS = 72  # characters along the axis

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
@@ -16,8 +15,7 @@ from betahat.errors import RequestError, listing
 from betahat.frame.cloud import Cloud
 from betahat.prediction.grid import DialValue
 from betahat.prediction.section import Curve, Section, range_of
-from betahat.present.numbers import number
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import moment, number, percent
 from betahat.present.plots.cloud import draw_cloud
 from betahat.present.plots.style import GREY, MARKERS, PALETTE, describe, legend, plain
 
@@ -75,8 +73,8 @@ def _name(section: Section, column: str, value: DialValue) -> str:
     kind = section.sample.bound.numbers[column].kind
     if kind == "boolean":
         return str(bool(value))
-    if kind == "date" and -719_162 <= value < 2_932_896:  # the years that a date can hold
-        return str(date(1970, 1, 1) + timedelta(days=value))
+    if kind == "date" and (when := moment(value)):
+        return str(when.date())
     return short if len(short := f"{value:.12g}") <= 6 else number(value)
 
 

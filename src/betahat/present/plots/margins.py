@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from betahat.errors import LimitError, listing
 from betahat.prediction.margins import Margins
+from betahat.present.numbers import percent
 from betahat.present.pages.margins import adjustment, averaged_over, spelt, title
-from betahat.present.pages.shares import percent
 from betahat.present.plots.style import BLUE, INK, MARKERS, PALETTE, describe, legend, new_figure, plain
 
 _MOST_ROWS = 60

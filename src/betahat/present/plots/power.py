@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from betahat.core.arrays import Floats
 from betahat.planning.power.study import Study, smallest_size
 from betahat.present.numbers import number
-from betahat.present.pages.study_page import headline
+from betahat.present.pages.study import headline
 from betahat.present.plots.style import BLUE, GREY, VERMILION, describe, legend, new_figure
 
 _POINTS = 120

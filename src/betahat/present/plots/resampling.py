@@ -13,9 +13,7 @@ from betahat.columns.design import INTERCEPT
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError, suggest
 from betahat.inference.distributions import t_tail
-from betahat.present.numbers import fixed, number, p_value
-from betahat.present.pages.resampling import share_of_draws
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import fixed, number, p_value, percent, share_of_draws
 from betahat.present.plots.style import INK, SKY, VERMILION, describe, legend, new_figure
 from betahat.resampling.bootstrap import Bootstrapped
 from betahat.resampling.permutation import Permuted

@@ -12,8 +12,7 @@ from betahat.columns.design import INTERCEPT
 from betahat.core.arrays import Floats
 from betahat.errors import RequestError, suggest
 from betahat.planning.simulation.samples import Samples
-from betahat.present.numbers import number
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import number, percent
 from betahat.present.plots.style import BLUE, GREY, INK, SKY, VERMILION, describe, legend, new_figure
 
 _MOST_TERMS = 3

@@ -17,8 +17,7 @@ from betahat.explain.minimum import contour_axes, rss_at
 from betahat.explain.products import Products
 from betahat.explain.target import Target
 from betahat.model.model import Model
-from betahat.present.numbers import figures_for, number, share_of_one
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import figures_for, number, percent, share_of_one
 from betahat.present.plots.cloud import draw_cloud
 from betahat.present.plots.style import BLUE, FAINT, GREEN, GREY, INK, VERMILION, describe, legend, plain
 

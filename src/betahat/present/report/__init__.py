@@ -18,8 +18,8 @@ from betahat.errors import counted, listing
 from betahat.explain.headlines import MOST_COLUMNS
 from betahat.extras import require
 from betahat.model.paths import without_folders
+from betahat.present.numbers import percent
 from betahat.present.page import Paragraph
-from betahat.present.pages.shares import percent
 from betahat.present.pages.summary import rows_used, title_of
 from betahat.present.report import details, sentences
 from betahat.present.report.chart import chart

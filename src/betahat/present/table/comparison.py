@@ -16,13 +16,12 @@ from betahat.covariance.covariance import Covariance
 from betahat.errors import RequestError, listing, suggest
 from betahat.inference.distributions import t_critical
 from betahat.inference.estimates import Estimates
-from betahat.inference.hypotheses import find_term
+from betahat.inference.lookup import find_term
 from betahat.inference.wald import overall
 from betahat.many.likelihoods import incomparable
 from betahat.many.references import marks
 from betahat.model.model import Model
-from betahat.present.numbers import figures_for, fixed, number, p_value, share_of_one
-from betahat.present.pages.shares import percent
+from betahat.present.numbers import figures_for, fixed, number, p_value, percent, share_of_one
 
 
 class Cell(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from betahat.errors import listing
 from betahat.explain.decomposition import Bridge
 from betahat.explain.explanation import ExplainedTarget
-from betahat.present.numbers import number
+from betahat.present.numbers import alike, number, portion
 from betahat.present.page import Grid, Heading, Paragraph, Part
-from betahat.present.pages.explanations.phrases import alike, named, portion
+from betahat.present.pages.explanations.phrases import named
 from betahat.present.pages.explanations.response import Response
 
 HELD_FIXED = "Held fixed, it is the slope between"

@@ -10,7 +10,7 @@ from betahat.columns.scales import LOGARITHMS, Scale
 from betahat.errors import listing
 from betahat.explain.column_parts import Level, argument_of
 from betahat.explain.explanation import ExplainedTarget
-from betahat.present.numbers import figures_for, number
+from betahat.present.numbers import figures_for, number, percent
 from betahat.present.page import Paragraph, Part
 from betahat.present.pages.explanations.phrases import (
     equation,
@@ -22,7 +22,6 @@ from betahat.present.pages.explanations.phrases import (
 )
 from betahat.present.pages.explanations.place import place
 from betahat.present.pages.explanations.response import Response
-from betahat.present.pages.shares import percent
 
 
 def meaning_parts(explanation: ExplainedTarget, response: Response) -> Iterator[Part]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from betahat.columns.evaluate import bare
@@ -15,37 +14,14 @@ from betahat.formula import label
 from betahat.formula.tree import Call, Column, Expression, Operation, Variable
 from betahat.prediction.grid import Dial, DialValue
 from betahat.prediction.typical import Values
-from betahat.present.numbers import MISSING, number, p_value
+from betahat.present.numbers import moment, number, p_value
 
 _LOG_STEPS = {"log2": "each doubling of", "log10": "each tenfold rise in"}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
-def portion(share: float) -> str:
-    """With enough figures to tell it from none and from all.
-
-    >>> portion(0.708), portion(0.0123), portion(0.99996)
-    ('71%', '1.2%', '99.996%')
-    """
-    figures = min(-math.floor(math.log10(1 - share)), 13) if 0.99 < share < 1 else 2
-    return number(100 * share, figures) + "%"
-
-
 def p_is(p: float) -> str:
     return f"p = {p_value(p)}".replace("= <", "< ")
-
-
-def alike(values: list[float], resolution: float, digits: float) -> list[str]:
-    """A column of numbers with the same decimals, so that it can be compared and added by eye.
-
-    >>> alike([18.4412, -0.00004, 250.0], 0.039, 15)
-    ['18.44', '0.00', '250.00']
-    """
-    largest = max((abs(value) for value in values if not math.isnan(value)), default=0)
-    if not (resolution > 1e-7 and largest < 1e9 and largest / resolution < 10 ** min(digits - 1, 8)):
-        return [number(value, 4, digits) for value in values]
-    decimals = max(-math.floor(math.log10(resolution)), 0)
-    return [MISSING if math.isnan(value) else f"{value:z,.{decimals}f}" for value in values]
 
 
 def named(terms: list[str]) -> str:
@@ -78,10 +54,8 @@ def setting(dial: Dial, value: DialValue, values: Values, figures: int = 12) -> 
     if is_logic(dial) or (isinstance(dial, Column) and values.bound.numbers[dial.name].kind == "boolean"):
         return "true" if value else "false"
     if unit_of(dial, values) == "date":
-        if not -719_000 < value < 2_900_000:  # the years 1 to 9999
-            return f"{number(value)} days from 1970-01-01"
-        days = round(value) if figures < 12 and _spread(dial, values) > 30 else value
-        return str(datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))).removesuffix(" 00:00:00")
+        when = moment(round(value, 0) if figures < 12 and _spread(dial, values) > 30 else value)
+        return str(when).removesuffix(" 00:00:00") if when else f"{number(value)} days from 1970-01-01"
     if value and (spread := _spread(dial, values)) > 0:  # a timestamp needs more figures than a weight
         figures = min(figures + max(math.floor(math.log10(abs(value) / spread)), 0), 15)
     return f"{float(f'{value:.{figures}g}'):.15g}"

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from betahat.errors import listing
 from betahat.explain.decomposition import Bridge
 from betahat.explain.explanation import ExplainedTarget
-from betahat.present.numbers import number
+from betahat.present.numbers import number, portion
 from betahat.present.page import Facts, Heading, Paragraph, Part
-from betahat.present.pages.explanations.phrases import portion
 
 _NOTABLE_VIF = 1.05
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from betahat.errors import counted
 from betahat.explain.explanation import ExplainedTarget
-from betahat.present.numbers import number
+from betahat.present.numbers import number, portion
 from betahat.present.page import Heading, Paragraph, Part
-from betahat.present.pages.explanations.phrases import named, p_is, portion
+from betahat.present.pages.explanations.phrases import named, p_is
 from betahat.present.pages.explanations.response import Response
 
 # Cohen's (1988) bounds for a correlation: small from 0.1, which is 1% of the variance, and medium from 0.3.

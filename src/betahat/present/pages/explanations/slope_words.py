@@ -12,12 +12,11 @@ from betahat.errors import counted, listing
 from betahat.explain.explanation import ExplainedTarget
 from betahat.explain.slopes import MOST_ROWS, Average, Slopes, Turn
 from betahat.prediction.grid import Dial
-from betahat.present.numbers import MISSING, figures_for, number, p_value
+from betahat.present.numbers import MISSING, alike, figures_for, number, p_value, percent
 from betahat.present.page import Grid, Heading, Paragraph, Part
-from betahat.present.pages.explanations.phrases import alike, equation, name_of, p_is, setting, unit_of
+from betahat.present.pages.explanations.phrases import equation, name_of, p_is, setting, unit_of
 from betahat.present.pages.explanations.response import Response
 from betahat.present.pages.margins import METHODS
-from betahat.present.pages.shares import percent
 
 
 def effects_parts(explanation: ExplainedTarget, effects: Slopes, response: Response) -> Iterator[Part]:

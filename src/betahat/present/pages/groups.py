@@ -9,9 +9,9 @@ from betahat.covariance.kinds import as_given
 from betahat.errors import counted, listing
 from betahat.many import tables
 from betahat.many.each import Each
-from betahat.present.numbers import degrees, figures_for, number, p_value, share_of_one
+from betahat.present.numbers import degrees, figures_for, interval_titles, number, p_value, share_of_one
 from betahat.present.page import Bullets, Facts, Grid, Heading, Page, Paragraph, Part
-from betahat.present.pages.summary import interval_titles, title_of
+from betahat.present.pages.summary import title_of
 from betahat.sources import spell
 
 _MOST_ROWS = 60

@@ -10,9 +10,8 @@ import numpy as np
 from betahat.core.arrays import Flags
 from betahat.errors import counted, listing
 from betahat.planning.simulation.samples import Samples
-from betahat.present.numbers import figures_for, number
+from betahat.present.numbers import figures_for, number, percent
 from betahat.present.page import Bullets, Grid, Heading, Page, Paragraph
-from betahat.present.pages.shares import percent
 
 _REMEDIES = {
     "CR1": ' With few clusters, try kind="CR2" or "CR3".',

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from betahat.errors import counted
 from betahat.planning.power.study import MOST_ROWS, Study, smallest_size
-from betahat.present.numbers import degrees, figures_for, number
+from betahat.present.numbers import chance, degrees, figures_for, number, percent
 from betahat.present.page import Bullets, Facts, Heading, Page, Paragraph
-from betahat.present.pages.shares import chance, percent
 
 _FEW_UNITS = 30  # below this, robust standard errors do not keep a test's level
 _DOUBT = 1.25
