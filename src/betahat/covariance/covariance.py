@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.core.arrays import Flags, Floats
 from betahat.core.doubled import lengths
 from betahat.covariance.kind import CovarianceKind
@@ -35,12 +36,23 @@ class Covariance(Sandwich):
     def classical(cls, model: Model) -> Covariance:
         return cls.of(CLASSICAL, model.sigma, CLASSICAL.sandwich(model))
 
+    @cached_property
+    def definite(self) -> bool:
+        """By so wide a margin that every variance exists, alone and jointly."""
+        if self.blind is not None and len(self.blind):
+            return False
+        # That size bounds each entry, and each sum of terms in `relative_variance`.
+        meat = self.meat
+        return meat is None or exceeds(meat, _CANCELLED * float(lengths(meat.reshape(-1, 1))[0]) + VANISHED)
+
     def se(self, loadings: Floats) -> Floats:
         """The standard error of each column of loadings, or NaN where it does not exist."""
         sizes = lengths(loadings)
         if self.meat is None:
             return self.scale * sizes
         unit = loadings / np.where(sizes > 0, sizes, 1)
+        if self.definite:
+            return np.asarray(self.scale * sizes * np.sqrt((unit * (self.meat @ unit)).sum(axis=0)))
         variance = np.where(self.unseen(unit), np.nan, relative_variance(unit, self.meat))
         return self.scale * sizes * np.sqrt(np.where(sizes == 0, 0, variance))
 
@@ -70,7 +82,7 @@ class Covariance(Sandwich):
         if self.meat is None:
             return squared
         variance, unit = basis.T @ self.meat @ basis, z / (length or 1)
-        if not exceeds(variance, _CANCELLED * np.abs(self.meat).max() + VANISHED):
+        if not (self.definite or exceeds(variance, _CANCELLED * np.abs(self.meat).max() + VANISHED)):
             return math.nan
         return squared * float(unit @ np.linalg.solve(variance, unit))
 
@@ -99,8 +111,6 @@ class Covariance(Sandwich):
 def relative_variance(unit: Floats, meat: Floats) -> Floats:
     """For loadings of length one, beside the classical variance; NaN where it is lost. Stacks will do too."""
     variance = np.einsum("...ij,...ij->...j", unit, meat @ unit)
-    if (variance > _CANCELLED * meat.shape[-1] * np.abs(meat).max(initial=0) + VANISHED).all():
-        return np.asarray(variance)  # no sum of terms is larger
     terms = np.einsum("...ij,...ij->...j", np.abs(unit), np.abs(meat) @ np.abs(unit))
     return np.where(variance > _CANCELLED * terms + VANISHED, variance, np.nan)
 

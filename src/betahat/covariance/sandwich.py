@@ -12,17 +12,20 @@ from numpy.typing import NDArray
 from betahat.core.arrays import Floats
 
 ORTHOGONAL = 1e-7  # a cosine below this is zero
+_FEW_COLUMNS = 12  # for which a loop is quicker than a call of LAPACK
 
 
 def exceeds(matrix: Floats, floor: float) -> bool:
     """Whether all the eigenvalues do. To find them takes ten times as long, and wakes BLAS's threads."""
+    rows = matrix.tolist() if len(matrix) <= _FEW_COLUMNS else ()
+    if rows and all(2 * row[j] - sum(map(abs, row)) > floor for j, row in enumerate(rows)):  # Gershgorin
+        return True
     shifted = matrix.copy()
     shifted.flat[:: len(matrix) + 1] -= floor
     try:
-        np.linalg.cholesky(shifted)
+        return bool(np.isfinite(np.linalg.cholesky(shifted).trace()))
     except np.linalg.LinAlgError:
         return False
-    return True
 
 
 class SmallSample(Protocol):

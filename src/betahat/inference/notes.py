@@ -31,7 +31,7 @@ def absences(model: Model, coefficients: Estimates, overall: Callable[[], Test])
             "The fit is exact: the residuals are zero to rounding, so standard errors are zero and tests "
             "do not exist."
         )
-    elif covariance.meat is not None:
+    elif not covariance.definite or covariance.small_sample is not None:
         missing = np.flatnonzero(np.isnan(coefficients.se) & model.solution.kept)
         reasons = {model.names[j]: covariance.reason(coefficients.loadings[:, [j]]) for j in missing}
         for reason in dict.fromkeys(reasons.values()):
