@@ -119,7 +119,7 @@ def hat_matrix(model: Model) -> Floats:
         q = used.q if used.size else np.empty((model.solution.rank, 0))
         return np.array([q, q if used.weights is None else q * used.weights])
 
-    q, weighted = model.by_row("hat_matrix", work)
+    q, weighted = np.concatenate(model.need_rows("hat_matrix").local("hat_matrix").collect(work), axis=-1)
     return np.asarray(q.T @ weighted)
 
 

@@ -117,7 +117,19 @@ class ModelFrame:
 
     def gather(self, work: Callable[[Chunk], Floats]) -> Floats:
         """The work's arrays side by side along their last axis."""
-        return np.concatenate(self.collect(work), axis=-1)
+        if (size := self.source.size) is None or size <= self.block_rows:
+            return np.concatenate(self.collect(work), axis=-1)
+
+        def fill() -> Floats:  # so that the rows are not held twice
+            whole, end = np.empty(0), 0
+            for part in self.stream(work):
+                whole = whole if end else np.empty((*part.shape[:-1], size), part.dtype)
+                if (end := end + part.shape[-1]) > size:
+                    raise data_changed()
+                whole[..., end - part.shape[-1] : end] = part
+            return whole[..., :end]
+
+        return self.retried(fill)
 
     def verify(self) -> None:
         """A pass that does nothing but notice changed data."""
