@@ -65,15 +65,24 @@ def _most_influential(chunk: Chunk, found: Influence) -> list[Named]:
 
 def smooth(points: Points) -> tuple[Floats, Floats]:
     """Local lines with tricube weights (Cleveland, 1979), between the 1st and the 99th percentile of x."""
-    x, y, weight, _ = points
-    at = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 60), weights=weight, method="inverted_cdf"))
+    order = points.x.argsort()
+    x, y, weight = points.x[order], points.y[order], points.weight[order]
+    before = np.append(0, np.cumsum(weight))
+    at = np.unique(x[before.searchsorted(np.linspace(0.01, 0.99, 60) * before[-1]) - 1])
+    # The nearest rows that hold the span are a run, from some first row to the last that it then needs.
+    lasts = before.searchsorted(before[:-1] + _SPAN * before[-1]) - 1
+    lows, highs = x[lasts < len(x)], x[lasts[lasts < len(x)]]
     heights = []
     for centre in at:
         gap = (x - centre) / np.ptp(x)
-        reach = np.quantile(np.abs(gap), _SPAN, weights=weight, method="inverted_cdf") + 1e-6
-        near = weight * np.maximum(1 - np.abs(gap / reach) ** 3, 0) ** 3
+        reach = np.maximum(centre - lows, highs - centre).min() / np.ptp(x) + 1e-6
+        near = weight * _cube(np.maximum(1 - _cube(np.abs(gap) / reach), 0))
         near /= near.sum()
         middle = near @ gap
         slope = (near * (gap - middle)) @ y / (near @ (gap - middle) ** 2 + 1e-12)
         heights.append(near @ y - slope * middle)
     return at, np.array(heights)
+
+
+def _cube(values: Floats) -> Floats:
+    return values * values * values

@@ -48,6 +48,12 @@ def _count(read: ReadValues, prefixes: Bits, unknown: int, rest: int, chunk: Chu
 
 
 def _histogram(leading: Bits, counts: Floats | None) -> Histogram:
+    if leading.max(initial=0) < 2**_DIGIT:  # one digit needs no sort
+        totals = np.bincount(leading.view(np.int64), counts).astype(float)
+        return np.flatnonzero(totals).astype(np.uint64), totals[totals > 0]
+    if counts is None:
+        distinct, sizes = np.unique(leading, return_counts=True)
+        return distinct, sizes.astype(float)
     distinct, places = np.unique(leading, return_inverse=True)
     return distinct, np.bincount(places, counts, len(distinct)).astype(float)
 

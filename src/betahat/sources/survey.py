@@ -51,6 +51,8 @@ class ColumnSurvey:
             self.high = float(np.fmax.reduce(present, initial=self.high))
             self.whole = self.whole and bool((present == np.round(present)).all())
         self.rows, self.missing = self.rows + batch.size, self.missing + batch.size - len(present)
+        if len(np.unique(present[: 4 * MOST_DISTINCT])) > MOST_DISTINCT:  # which spares sorting them all
+            self.counts = None
         if self.counts is not None:
             values, counts = (own[: MOST_DISTINCT + 1] for own in np.unique(present, return_counts=True))
             keys = map(spell, labels.levels[values.astype(np.intp)]) if self.is_text else values.tolist()
