@@ -39,12 +39,14 @@ MODELS = [("y ~ x", None, None), ("y ~ x", "w", None), ("y ~ x | g", "w", "g")]
 
 
 @pytest.mark.parametrize(("formula", "weights", "effects"), MODELS)
-@pytest.mark.parametrize("time", ["t", None])
+@pytest.mark.parametrize("time", ["t", "lat", None])  # with few gaps, with many, and with none
 @pytest.mark.parametrize("lags", [0, 1, 3])
 def test_hac_weighs_pairs_within_a_unit(formula, weights, effects, time, lags, force_block_rows):
     force_block_rows(64)
     data = places()
-    period = (data.t.rank(method="dense") if time else data.groupby("firm").cumcount()).to_numpy()[:, None]
+    period = (data[time].rank(method="dense") if time else data.groupby("firm").cumcount()).to_numpy()[
+        :, None
+    ]
     firm = data.firm.to_numpy()[:, None]
     kernel = np.maximum(1 - np.abs(period - period.T) / (lags + 1), 0) * (firm == firm.T)
     fit = bh.ols(formula, data, weights=weights, vcov=bh.HAC(lags, time, unit="firm"))

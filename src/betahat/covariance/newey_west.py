@@ -14,6 +14,7 @@ import numpy as np
 
 from betahat.columns.groups import Keys, group_codes
 from betahat.core.arrays import Floats, Indices
+from betahat.core.codes import sum_by
 from betahat.core.row_groups import window_sums
 from betahat.covariance.few_clusters import FEW, Reliance, Remarks, in_words
 from betahat.covariance.kind import CovarianceKind, checked_column
@@ -149,6 +150,8 @@ def _within_units(scores: Floats, times: Indices, lags: int, crossprod: Crosspro
 
     Windows that hold the same rows are taken together.
     """
+    if times[-1] < 2 * len(times):  # few gaps, which rows of zeros can fill
+        return bartlett(sum_by(times.astype(np.int32), int(times[-1]) + 1, scores), lags, crossprod)
     edges = np.sort(np.concatenate([times, times + lags + 1]), kind="stable")
     lengths = np.diff(edges)
     ends, lengths = edges[:-1][lengths > 0], lengths[lengths > 0]
