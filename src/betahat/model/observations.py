@@ -53,8 +53,11 @@ class Observations:
         weights = [own.precision if repeated else own.weights for own in chunks]
         given = [own for own in weights if own is not None]
         root = np.sqrt(np.concatenate(given)[places]) if given else np.ones(len(places))
-        values = np.hstack([own for _, own in found]).take(places, axis=1)
-        values *= root
+        values = np.hstack([own for _, own in found])
+        if not all((own == 1).all() for own in counts):
+            values = values.take(places, axis=1)
+        if given:
+            values *= root
         demean = model.effects.demeaner(places, root)
         return cls(chunks, places, root, values[0] / (model.sigma or 1.0), values[1:], demean)
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.core.codes import sum_by
+from betahat.core.row_groups import stacked
 from betahat.core.threads import own_product
 from betahat.frame.scores import Way
 from betahat.model.observations import ranks
@@ -118,7 +119,7 @@ def _sums(units: Units, loadings: Floats, reps: int) -> _Sums:
     rows = units.rows
     codes, count = units.codes(rows)
     both = np.array([rows.residuals, pulls := loadings @ rows.q])
-    q = both[:, :, None] * rows.q.T
+    q = both[:, :, None] * stacked([rows.q.T])
     if units.cluster is not None:
         q = np.array([sum_by(codes, count, own) for own in q])
 
