@@ -91,6 +91,21 @@ def test_a_refusal_leaves_the_old_file_whole(results, name, options, message, tm
     assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
 
 
+def cells_of(result, folder):
+    bh.export(result, folder / "cells.docx")
+    return [[cell.text for cell in row.cells] for row in docx.Document(folder / "cells.docx").tables[0].rows]
+
+
+def test_a_users_columns_are_not_taken_for_statistics(tmp_path):
+    row = {"p": -3.5, "p_gain": -0.2, "df": 0.012, "f": 0.00123, "ms": 7, "se": "north", "low": 1.125}
+    assert cells_of(pd.DataFrame([row]), tmp_path) == [list(row), list(map(str, row.values()))]
+
+
+def test_dffits_are_no_degrees_of_freedom(tmp_path):
+    rows = FIT.augment().head(1)
+    assert float(cells_of(rows, tmp_path)[1][-1]) == pytest.approx(rows["dffits"][0], rel=1e-3)
+
+
 def test_the_data_is_never_overwritten(tmp_path):
     path = shutil.copy(PENGUINS, tmp_path)
     with pytest.raises(bh.RequestError, match="is an input"):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from betahat.caching import cached_property
 from betahat.naming import unused_name
 from betahat.present.numbers import degrees, figures_for, fixed, number, p_value
 from betahat.present.page import Grid
@@ -14,6 +15,7 @@ from betahat.present.table.comparison import Cell, Comparison, Line
 from betahat.sources import spell
 
 _TITLES = {"se": "std. error", "ss": "sum of squares", "ms": "mean square", "f": "F"}
+_DEGREES_OF_FREEDOM = ("df", "df2", "df_model", "df_resid")
 _ON_THE_ESTIMATES_SCALE = ("estimate", "fitted", "low", "high")
 
 
@@ -53,22 +55,28 @@ class Sheet:
     def cells(self) -> list[list[Cell]]:
         return [[self._cell(name, row) for name in row] for row in self.rows]
 
+    @cached_property
+    def _p_values(self) -> set[str]:
+        """Only a table that has some is read as one of tests: in a user's frame, p may be a price."""
+        return {name for name, values in self.columns.items() if _holds_p_values(name, values)}
+
     def _cell(self, name: str, row: Mapping[str, Any]) -> Cell:
         value = row[name]
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if _is_missing(value):
             return Cell()
         if isinstance(value, bool):
             return Cell("yes" if value else "no")
         if not isinstance(value, int | float):
             return Cell(str(value))
-        if _is_p(name):
+        if name in self._p_values:
             return Cell(p_value(value) if value else "0", True)  # a bootstrap's zero is no underflow
-        if name in ("statistic", "f"):
+        if self._p_values and name in ("statistic", "f"):
             return Cell(fixed(value), True)
-        if name.startswith("df"):
+        if self._p_values and name in _DEGREES_OF_FREEDOM:
             return Cell(degrees(value), True)
         if name in _ON_THE_ESTIMATES_SCALE:
-            return Cell(number(value, figures_for(value, row.get("se") or 0), self.digits), True)
+            se = row["se"] if isinstance(row.get("se"), int | float) else 0
+            return Cell(number(value, figures_for(value, se), self.digits), True)
         exact = spell(value)  # a count, or a value that the user chose
         return Cell(exact if isinstance(value, int) or len(exact) < 8 else number(value), True)
 
@@ -80,7 +88,8 @@ class Sheet:
 
     @property
     def header(self) -> list[str]:
-        return [_TITLES.get(name, name) for name in self.columns]
+        titles = _TITLES if self._p_values or "fitted" in self.columns else {}
+        return [titles.get(name, name) for name in self.columns]
 
     def laid_out(self) -> Comparison:
         if self.layout is not None:
@@ -97,5 +106,11 @@ def _value(cell: Cell) -> float | str:
         return cell.words
 
 
-def _is_p(name: str) -> bool:
-    return name == "p" or name.endswith("_p") or name.startswith("p_")
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _holds_p_values(name: str, values: Sequence[Any]) -> bool:
+    if not (name == "p" or name.endswith("_p") or name.startswith("p_")):
+        return False
+    return all(_is_missing(own) or (isinstance(own, float) and 0 <= own <= 1) for own in values)
