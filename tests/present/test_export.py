@@ -106,6 +106,23 @@ def test_dffits_are_no_degrees_of_freedom(tmp_path):
     assert float(cells_of(rows, tmp_path)[1][-1]) == pytest.approx(rows["dffits"][0], rel=1e-3)
 
 
+def test_the_fits_of_groups_are_one_table(tmp_path):
+    (data := tmp_path / "data.csv").write_text(DATA.to_csv())
+    fits = bh.ols_each("body_mass_g ~ flipper_length_mm", data, by="island")
+    bh.export(fits, tmp_path / "a.csv", level=0.9)
+    written = pd.read_csv(tmp_path / "a.csv").set_index(["island", "term"])
+    alone = bh.ols("body_mass_g ~ flipper_length_mm", DATA[DATA.island == "Dream"]).tidy(0.9)
+    assert written.loc["Dream", "low"].tolist() == pytest.approx(alone["low"].tolist())
+    with pytest.raises(bh.RequestError, match="is an input"):
+        bh.export(fits, data)
+
+
+def test_a_list_of_formulas_is_exported_as_a_list_of_fits(tmp_path):
+    formulas = ["body_mass_g ~ year", "body_mass_g ~ year + island"]
+    one_by_one = [bh.ols(formula, DATA) for formula in formulas]
+    assert cells_of(bh.ols_each(formulas, DATA), tmp_path) == cells_of(one_by_one, tmp_path)
+
+
 def test_the_data_is_never_overwritten(tmp_path):
     path = shutil.copy(PENGUINS, tmp_path)
     with pytest.raises(bh.RequestError, match="is an input"):

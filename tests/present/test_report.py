@@ -155,6 +155,12 @@ def test_several_fits_share_one_chart(tmp_path):
         bh.report([fits["Both"]] * 7, tmp_path / "report.html")
 
 
+def test_a_list_of_formulas_is_numbered_as_a_list_of_fits(tmp_path):
+    fits = bh.ols_each(["y ~ 1", "y ~ x"], {"x": [1, 2, 3, 4, 5], "y": [3, 5, 8, 9, 9]})
+    bh.report(fits, path := tmp_path / "a.html")
+    assert "Findings of Model 2" in path.read_text(encoding="utf-8")
+
+
 def test_it_runs_nothing_and_loads_nothing(hostile):
     assert not {"script", "link", "iframe", "object"} & {tag for tag, _ in hostile.tags}
     for _, attributes in hostile.tags:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from betahat.api.fit import Fit, announced
+from betahat.api.fit import Fit, announced, parts_of
 from betahat.api.fitting import parse_for
 from betahat.api.notices import warn
-from betahat.api.table import titled
+from betahat.api.titles import by_title, titled
 from betahat.api.validation import checked_scheme
 from betahat.arguments import Seed, names_in, one_of
 from betahat.caching import cached_property
@@ -75,13 +75,12 @@ def compare(
     >>> bh.compare({"short": short, "long": fit}, seed=1).best["cv_rmse"]
     'long'
     """
-    scheme, named = checked_scheme(folds, by, seed), titled(fits, "compare")
-    if len(dict(named)) < len(named):
-        raise RequestError("Two of the fits have the same name. Give each its own.")
-    models = {title: fit.model for title, fit in named}
-    ranking = rank(models, [fit.covariance.kind for _, fit in named], scheme)
+    scheme = checked_scheme(folds, by, seed)
+    named = {title: parts_of(fit) for title, fit in by_title(titled(fits, "compare")).items()}
+    models = {title: own.model for title, own in named.items()}
+    ranking = rank(models, [own.covariance.kind for own in named.values()], scheme)
     warn(ranking.notes)
-    return Ranking(ranking, named[0][1].flavour)
+    return Ranking(ranking, next(iter(named.values())).flavour)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

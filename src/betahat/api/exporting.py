@@ -6,21 +6,20 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from betahat.api.fit import Fit, parts_of
+from betahat.api.many import Fits, is_a_list
 from betahat.api.table import Rendered, table
 from betahat.arguments import checked_level, checked_title
 from betahat.errors import RequestError
 from betahat.inference.wald import Test
 from betahat.model.paths import without_folders
+from betahat.present.export.sheet import Sheet
 from betahat.present.numbers import percent
 from betahat.present.page import Displayed, Facts, Heading, Paragraph
 from betahat.present.wording import in_command_words
 from betahat.storage.output_files import TABLES, Name, replacing, writable
-
-if TYPE_CHECKING:
-    from betahat.present.export.sheet import Sheet
 
 
 def export(
@@ -28,28 +27,26 @@ def export(
 ) -> None:
     """Write results as .xlsx, .docx, .csv, .tex or .md, by the suffix.
 
-    `results` is a fit, a list of fits to set side by side, what `table` returns, a test, any result that has
-    `tidy()`, or a frame; or a dict of these, whose keys name the tables. A workbook has a sheet for each,
-    with numbers at full precision. `level` is that of the fits' intervals, 0.95 unless given.
+    `results` is a fit, a list of fits to set side by side, what `table` or `ols_each` returns, a test, any
+    result that has `tidy()`, or a frame; or a dict of these, whose keys name the tables. A workbook has a
+    sheet for each, with numbers at full precision. `level` is that of the fits' intervals, 0.95 unless given.
 
     >>> bh.export({"Mass": fit, "ANOVA": fit.anova(type=2)}, "results.xlsx", title="Penguins")
     """
-    named = results if isinstance(results, Mapping) else {None: results}
+    named = results if isinstance(results, Mapping) and not isinstance(results, Fits) else {None: results}
     if not named:
         raise RequestError("There is nothing to export. Give a fit, or a dict with one or more results.")
-    if level is not None and not any(map(_fits_in, named.values())):
+    if level is not None and not any(isinstance(own, Fits) or _fits_in(own) for own in named.values()):
         raise RequestError("level is for a fit's intervals, and these results hold no fit. Leave it out.")
     level = checked_level(0.95 if level is None else level)
-    sheets, inputs = list["Sheet"](), list[str]()
+    sheets, inputs = list[Sheet](), list[str]()
     for name, result in named.items():
         first, *rest = sheets_of(result, level)
         if name is not None:
-            first, rest = (
-                replace(first, title=str(name)),
-                [replace(own, title=f"{name} {own.title.lower()}") for own in rest],
-            )
+            first = replace(first, title=str(name))
+            rest = [replace(own, title=f"{name} {own.title.lower()}") for own in rest]
         sheets += [first, *rest]
-        inputs += [file for fit in _fits_in(result) for file in parts_of(fit).model.input_files]
+        inputs += inputs_of(result)
     write_sheets(sheets, path, checked_title(title), inputs)
 
 
@@ -62,18 +59,27 @@ def write_sheets(sheets: Sequence[Sheet], path: Name, title: str | None, inputs:
         write(file, sheets, title)
 
 
+def inputs_of(result: Any) -> list[str]:
+    """The files that a result's fits were read from, which no output may replace."""
+    if isinstance(result, Fits):
+        return list(result._each.files)
+    return [file for fit in _fits_in(result) for file in parts_of(fit).model.input_files]
+
+
 def _fits_in(result: Any) -> list[Fit]:
+    if isinstance(result, Fits) and is_a_list(result):
+        return list(result.values())
     several = result if isinstance(result, list | tuple) else [result]
     return list(several) if all(isinstance(fit, Fit) for fit in several) else []
 
 
 def sheets_of(result: Any, level: float) -> list[Sheet]:
-    from betahat.present.export.sheet import Sheet
-
     if isinstance(result, Fit):
         return _fit_sheets(result, level)
     if fits := _fits_in(result):
         return _side_by_side(fits, level)
+    if isinstance(result, Fits):
+        return _group_sheets(result, level)
     if isinstance(result, Rendered):
         return [Sheet.of_layout("Table", result._layout)]
     if isinstance(result, Test):
@@ -133,8 +139,6 @@ def notes_of(fits: Sequence[Fit]) -> list[str]:
 
 
 def _fit_sheets(fit: Fit, level: float) -> list[Sheet]:
-    from betahat.present.export.sheet import Sheet
-
     parts = fit.summary(level)._page().parts
     heading, rows = (part.words for part in parts[:2] if isinstance(part, Heading | Paragraph))
     facts = [fact for part in parts if isinstance(part, Facts) for fact in part.items]
@@ -145,9 +149,14 @@ def _fit_sheets(fit: Fit, level: float) -> list[Sheet]:
     ]
 
 
-def _side_by_side(fits: Sequence[Fit], level: float) -> list[Sheet]:
-    from betahat.present.export.sheet import Sheet
+def _group_sheets(fits: Fits, level: float) -> list[Sheet]:
+    return [
+        Sheet("Coefficients", columns_of(fits.tidy(level)), list(map(in_command_words, fits.notes))),
+        Sheet("Models", columns_of(fits.glance()), aside=True),
+    ]
 
+
+def _side_by_side(fits: Sequence[Fit], level: float) -> list[Sheet]:
     rows = [
         {"model": f"({number})", **row}
         for number, fit in enumerate(fits, 1)

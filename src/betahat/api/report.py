@@ -9,7 +9,8 @@ from typing import Any
 from betahat.api.fit import Fit, reportable
 from betahat.api.reporting import write_report
 from betahat.api.table import table
-from betahat.errors import LimitError, RequestError
+from betahat.api.titles import by_title, titled
+from betahat.errors import LimitError
 
 _MOST_FITS = 6
 
@@ -30,30 +31,11 @@ def report(
     >>> short = bh.ols("body_mass_g ~ flipper_length_mm", "examples/penguins.csv")
     >>> bh.report({"Alone": short, "With species": fit}, "report.html", labels={"body_mass_g": "mass (g)"})
     """
-    named = _named(fits)
-    side_by_side = table(named, "html", below="interval", level=level) if len(named) > 1 else None
-    write_report(
-        {name: reportable(fit) for name, fit in named.items()},
-        path,
-        title,
-        level,
-        labels,
-        randomised,
-        side_by_side,
-    )
-
-
-def _named(fits: Any) -> dict[str, Fit]:
-    if isinstance(fits, Mapping):
-        pairs = [(", ".join(map(str, k)) if isinstance(k, tuple) else str(k), fit) for k, fit in fits.items()]
-    else:
-        pairs = [
-            (f"Model {n}", fit) for n, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)
-        ]
-    if not pairs or not all(isinstance(fit, Fit) for _, fit in pairs) or len(dict(pairs)) < len(pairs):
-        raise RequestError("bh.report takes a fit, a list of fits, or a dict of them under different names.")
-    if len(pairs) > _MOST_FITS:
+    named = by_title(titled(fits, "report", "Model {}"))
+    if len(named) > _MOST_FITS:
         raise LimitError(
-            f"A report takes at most {_MOST_FITS} fits, and these are {len(pairs):,}. Choose some."
+            f"A report takes at most {_MOST_FITS} fits, and these are {len(named):,}. Choose some."
         )
-    return dict(pairs)
+    side_by_side = table(named, "html", below="interval", level=level) if len(named) > 1 else None
+    reportables = {name: reportable(fit) for name, fit in named.items()}
+    write_report(reportables, path, title, level, labels, randomised, side_by_side)

@@ -1,4 +1,4 @@
-"""A page for someone who will read the results, and not run them."""
+"""Gathers what a report says of each fit, and writes it: the work behind `Fit.report` and `report`."""
 
 from __future__ import annotations
 

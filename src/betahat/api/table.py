@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from betahat.api.fit import Fit, FitParts, parts_of
-from betahat.api.many import Fits, is_a_list
+from betahat.api.fit import Fit, parts_of
+from betahat.api.titles import titled
 from betahat.arguments import checked_labels, checked_level, names_in, one_of
 from betahat.errors import RequestError, counted
 from betahat.present.table.comparison import (
@@ -95,43 +95,28 @@ def table(
         raise RequestError("figures and decimals are two ways to round. Give one of them.")
     if not isinstance(references, bool):
         raise RequestError(f"references must be True or False, not {references!r}.")
-    entries = [Entry(title, own.model, own.coefficients) for title, own in titled(fits, "table")]
+    parts = [(title, parts_of(fit)) for title, fit in titled(fits, "table")]
+    entries = [Entry(title, own.model, own.coefficients) for title, own in parts]
+    keys = None if statistics is None else names_in("statistics", statistics)
     choices = Choices(
-        checked_labels(labels),
-        None if keep is None else names_in("keep", keep),
-        names_in("drop", drop),
-        one_of("below", below, BELOW),
-        checked_level(0.95 if level is None else level),
-        _thresholds(stars),
-        int(figures or 3),
-        None
-        if statistics is None
-        else [one_of("statistics", key, STATISTICS) for key in names_in("statistics", statistics)],
-        None if decimals is None else int(decimals),
-        references,
-        _rows({} if rows is None else rows, len(entries)),
-        names_in("notes", notes),
+        labels=checked_labels(labels),
+        keep=None if keep is None else names_in("keep", keep),
+        drop=names_in("drop", drop),
+        below=one_of("below", below, BELOW),
+        level=checked_level(0.95 if level is None else level),
+        stars=_thresholds(stars),
+        figures=int(figures or 3),
+        statistics=None if keys is None else [one_of("statistics", key, STATISTICS) for key in keys],
+        decimals=None if decimals is None else int(decimals),
+        references=references,
+        rows=_rows({} if rows is None else rows, len(entries)),
+        notes=names_in("notes", notes),
     )
     comparison = compare(entries, choices)
     text = Rendered(render(comparison))
     text._layout = comparison
     text._html = FORMATS["html"](comparison) if format in ("text", "html") else None
     return text
-
-
-def titled(fits: object, function: str) -> list[tuple[str, FitParts]]:
-    """The keys of a dict name the fits, and otherwise they are numbered."""
-    if isinstance(fits, Fits) and is_a_list(fits):
-        fits = list(fits.values())
-    if isinstance(fits, Mapping):
-        named = [(", ".join(map(str, k)) if isinstance(k, tuple) else str(k), fit) for k, fit in fits.items()]
-    else:
-        named = [(f"({n})", fit) for n, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)]
-    if not named or not all(isinstance(fit, Fit) for _, fit in named):
-        raise RequestError(
-            f'bh.{function} takes one or more fits, as in bh.{function}([a, b]) or bh.{function}({{"A": a}}).'
-        )
-    return [(title, parts_of(fit)) for title, fit in named]
 
 
 def _rows(rows: object, count: int) -> list[Line]:

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 import betahat as bh
-from betahat.api.exporting import columns_of, notes_of, sheets_of
+from betahat.api.exporting import columns_of, inputs_of, notes_of, sheets_of
 from betahat.cli.options import FILES, Fitting, Reading, Reporting, Showing, level_option, options_of
-from betahat.cli.output import inputs_of, page_text, records, remarks_of
+from betahat.cli.output import page_text, records, remarks_of
 from betahat.cli.problems import with_data
 from betahat.errors import RequestError
 from betahat.present.export.sheet import Sheet

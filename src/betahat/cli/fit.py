@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 import betahat as bh
-from betahat.api.exporting import columns_of, columns_of_tests, sheets_of
+from betahat.api.exporting import columns_of, columns_of_tests, inputs_of, sheets_of
 from betahat.api.fit import reportable
 from betahat.cli.options import (
     FILES,
@@ -23,7 +23,7 @@ from betahat.cli.options import (
     option,
     options_of,
 )
-from betahat.cli.output import inputs_of, page_text, print_remark, records, remarks_of
+from betahat.cli.output import page_text, print_remark, records, remarks_of
 from betahat.cli.problems import with_data
 from betahat.errors import DataError, RequestError
 from betahat.extras import require
@@ -31,7 +31,6 @@ from betahat.present.export.sheet import Sheet
 from betahat.present.page import Heading, Page, Paragraph
 from betahat.present.pages.checks import checks_page
 from betahat.present.wording import in_command_words
-from betahat.sources import open_source
 from betahat.sources.workers import waiting_notes
 from betahat.storage.output_files import MODEL
 
@@ -134,11 +133,8 @@ def fit(
     reporting.check(file)
     with _connected(scheduler) as client:
         if by:
-
-            def fit_groups(data: Any) -> tuple[bh.Fits, tuple[str, ...]]:
-                return fitting.fit_each(formula, source := open_source(data), by, client), source.files
-
-            _show_groups(*with_data(reading, file, fit_groups), level, showing)
+            fits = with_data(reading, file, partial(fitting.fit_each, formula, by=by, client=client))
+            _show_groups(fits, level, showing)
             return
         model = with_data(reading, file, partial(fitting.fit, formula, client=client))
         summary, answers = page_text(model.summary(level)), list(asking.answers(model, level))
@@ -171,13 +167,10 @@ def _check_outputs(file: str, paths: dict[str, str | None]) -> None:
         check_writable(save, file, MODEL)
 
 
-def _show_groups(fits: bh.Fits, inputs: tuple[str, ...], level: float, showing: Showing) -> None:
-    sheets = [
-        Sheet("Coefficients", columns_of(fits.tidy(level)), list(map(in_command_words, fits.notes))),
-        Sheet("Models", columns_of(fits.glance()), aside=True),
-    ]
+def _show_groups(fits: bh.Fits, level: float, showing: Showing) -> None:
+    sheets = sheets_of(fits, level)
     record = {"coefficients": sheets[0].rows, "models": sheets[1].rows, "notes": fits.notes}
-    showing.show(page_text(fits.summary(level)), record, lambda: sheets, inputs)
+    showing.show(page_text(fits.summary(level)), record, lambda: sheets, inputs_of(fits))
 
 
 def _anova(fit: bh.Fit, kind: str) -> Answer:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import betahat as bh
-from betahat.api.exporting import sheets_of
+from betahat.api.exporting import inputs_of, sheets_of
 from betahat.api.fit import parts_of
 from betahat.cli.options import (
     FILES,
@@ -20,7 +20,7 @@ from betahat.cli.options import (
     options_of,
     scale_option,
 )
-from betahat.cli.output import inputs_of, page_text, print_fit_notes, records, remarks_of
+from betahat.cli.output import page_text, print_fit_notes, records, remarks_of
 from betahat.cli.problems import with_data
 from betahat.cli.settings import settings
 

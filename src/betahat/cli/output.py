@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, TypeVar
 
 from betahat.api.exporting import columns_of
-from betahat.api.fit import Fit, parts_of
+from betahat.api.fit import Fit
 from betahat.errors import BetahatWarning, counted, without_passwords
 from betahat.present.export.sheet import Sheet
 from betahat.present.page import Displayed, Page
@@ -27,10 +27,6 @@ def page_text(shown: Displayed | Page) -> str:
 
 def records(frame: Any) -> list[dict[str, Any]]:
     return Sheet("", columns_of(frame)).rows
-
-
-def inputs_of(fit: Fit) -> tuple[str, ...]:
-    return parts_of(fit).model.input_files
 
 
 def remarks_of(job: Callable[[], Result]) -> tuple[Result, list[str]]:
