@@ -155,6 +155,7 @@ def test_latex_tables_stay_within_the_page_and_lose_nothing(tmp_path):
         "Statistics": crossed.glance(),
         "Differences": crossed.differences("species", by="sex"),
         "Many": bh.table([crossed] * 9, stars=True),
+        "Side by side": [crossed] * 4,
         "Long": long,
     }
     bh.export(results, tmp_path / "tables.tex")

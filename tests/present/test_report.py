@@ -182,6 +182,7 @@ def test_in_a_browser_it_fits_a_phone_and_names_stay_text(hostile, tmp_path):
             overflow: root.scrollWidth - root.clientWidth, width: frames[0].innerWidth,
             hidden: [...page.querySelectorAll("td")]
                 .filter(cell => cell.getBoundingClientRect().right > 340).length,
+            chart: page.querySelector("figure").offsetTop < page.querySelector("section").offsetTop,
             drawn: [...page.images].map(image => image.naturalWidth > 0),
             scripts: page.scripts.length, title: page.title, text: page.body.textContent});
     }"""
@@ -197,6 +198,7 @@ def test_in_a_browser_it_fits_a_phone_and_names_stay_text(hostile, tmp_path):
     dom = subprocess.run(["chromium", *flags], capture_output=True, encoding="utf-8", check=True, timeout=180)
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom.stdout, re.DOTALL)[1]))
     assert (seen["width"], seen["overflow"], seen["hidden"], seen["scripts"]) == (340, 0, 0, 0)
+    assert seen["chart"], "the chart comes before the sentences, which may fill the first screen"
     assert seen["drawn"] == [True] * len(hostile.images)
     assert seen["title"] == f"What goes with {RESPONSE}"
     assert PREDICTOR in seen["text"]

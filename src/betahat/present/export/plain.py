@@ -58,4 +58,5 @@ def _tabular(sheet: Sheet) -> str:
     type_, parts = paged(replace(table, notes=()), min(labels, _MOST_LABELS))
     start = f"\\noindent{{\\{type_.size}\\setlength{{\\tabcolsep}}{{{type_.padding}pt}}%\n"
     tabulars = "\n\n\\medskip".join(f"{start}{as_latex(part)}}}" for part in parts)
-    return f"{tabulars}\n\n\\noindent{{\\footnotesize {latex_text(' '.join(table.notes))}}}"
+    notes = latex_text(" ".join(table.notes))  # set ragged, since a formula's long words would overrun
+    return f"{tabulars}\n\n\\smallskip{{\\footnotesize\\raggedright {notes}\\par}}"
