@@ -67,6 +67,11 @@ def test_estimates_errors_and_coverage_are_those_of_refitting(rows, vcov, weight
     assert_same_as_refitting("x + z + g", rows, np.sin(rows["x"]), vcov=vcov, **weights)
 
 
+def test_weights_may_be_an_array_as_in_a_fit(rows):
+    named, given = (bh.simulate("~ x", rows, weights=w, reps=5, seed=1) for w in ("w", rows["w"] * 4))
+    assert_close(given.draws, named.draws / 2, 1e-12)
+
+
 @pytest.mark.parametrize("vcov", [v for v in VCOVS if v != bh.HAC(3)], ids=str)
 def test_each_copy_of_a_counted_row_has_an_error_of_its_own(rows, vcov):
     assert_same_as_refitting("x + g", rows, rows["x"] ** 2, reps=4, vcov=vcov, counts="copies", weights="w")

@@ -18,6 +18,7 @@ from betahat.model.model import Model
 from betahat.present.page import Displayed, Page
 from betahat.present.result_frames import Table, make_table
 from betahat.sources import Flavour, open_source
+from betahat.sources.xy import with_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,8 +127,8 @@ def simulate(
     sigma: float = 1.0,
     errors: Errors = "normal",
     mean: Any = None,
-    weights: str | None = None,
-    counts: str | None = None,
+    weights: Any = None,
+    counts: Any = None,
     vcov: Vcov = "classical",
     reps: int = 10_000,
     level: float = 0.95,
@@ -147,6 +148,7 @@ def simulate(
     from betahat.planning.simulation.fixed_design import factored, predictors_only
 
     kind, source = kind_of(vcov), open_source(data)
+    source, (weights, counts) = with_columns(source, weights=weights, counts=counts)
     named = [name for name in (weights, counts, mean, *kind.groups, *kind.orders) if isinstance(name, str)]
     specification = Specification(predictors_only(formula, source, named), weights, counts, kind)
     source = with_crossed(source, kind.groups)
