@@ -85,21 +85,27 @@ def sheets_of(result: Any, level: float) -> list[Sheet]:
     if isinstance(result, Test):
         return [Sheet("Test", columns_of_tests([result]), [result.note] if result.note else [])]
     if hasattr(result, "tidy"):
-        parts = result._page().parts if isinstance(result, Displayed) else []
-        prose = [part.words for part in parts if isinstance(part, Heading | Paragraph)]
-        prose += [
-            f"{name}: {words}." for part in parts if isinstance(part, Facts) for name, words in part.items
-        ]
-        notes = [words for words in (*prose, *getattr(result, "notes", ())) if words != "Notes"]
-        return [
-            Sheet("Results", columns_of(result.tidy()), list(map(in_command_words, dict.fromkeys(notes))))
-        ]
+        return [Sheet("Results", columns_of(result.tidy()), _words_of(result))]
     if hasattr(result, "columns") and hasattr(result, "to_dict"):
         return [Sheet("Table", columns_of(result))]
     raise RequestError(
         f"Cannot export a value of type {type(result).__name__}. Give a fit, a list of fits, a result that "
         "has tidy(), a frame, or a dict of these."
     )
+
+
+def _words_of(result: Any) -> list[str]:
+    """What it prints around its table, and its notes."""
+    sentences = []
+    for part in result._page().parts if isinstance(result, Displayed) else ():
+        match part:
+            case Heading(words) if words != "Notes":
+                sentences.append(f"{words}.")
+            case Paragraph(words):
+                sentences.append(words)
+            case Facts(facts):
+                sentences += [f"{name}: {words}." for name, words in facts]
+    return list(map(in_command_words, dict.fromkeys([*sentences, *getattr(result, "notes", ())])))
 
 
 def columns_of(frame: Any) -> dict[str, list[Any]]:

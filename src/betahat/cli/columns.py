@@ -14,7 +14,7 @@ from betahat.errors import DataError, counted, listing, without_passwords
 from betahat.formula.tokens import spelled
 from betahat.present.export.sheet import Sheet
 from betahat.present.numbers import moment, number
-from betahat.present.page import Bullets, Grid, Heading, Page, Part
+from betahat.present.page import Grid, Heading, Page, Part
 from betahat.present.wording import in_command_words
 from betahat.sources import Source, open_source, spell
 from betahat.sources.file_options import first_offer
@@ -136,7 +136,7 @@ def _page(title: str, rows: Sequence[dict[str, Any]], doubts: Sequence[str]) -> 
 
     cells = [[spelled(row["name"]), row["kind"], row["values"], *counts(row)] for row in rows]
     parts: list[Part] = [Heading(title), Grid(["column", "kind", "values", "missing", "distinct"], cells, 3)]
-    return Page([*parts, Heading("Doubts"), Bullets(doubts)] if doubts else parts)
+    return Page(parts).with_notes(doubts, "Doubts")
 
 
 def _is_code(column: ColumnSurvey) -> bool:

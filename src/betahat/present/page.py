@@ -141,6 +141,9 @@ Part: TypeAlias = Heading | Paragraph | Bullets | Facts | Grid
 class Page:
     parts: Sequence[Part]
 
+    def with_notes(self, notes: Sequence[str], heading: str = "Notes") -> Page:
+        return Page([*self.parts, Heading(heading), Bullets(notes)]) if notes else self
+
     def reworded(self, change: Callable[[str], str]) -> Page:
         """With its sentences changed, and its headings and tables as they are."""
 

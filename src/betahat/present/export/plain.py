@@ -59,4 +59,4 @@ def _tabular(sheet: Sheet) -> str:
     start = f"\\noindent{{\\{type_.size}\\setlength{{\\tabcolsep}}{{{type_.padding}pt}}%\n"
     tabulars = "\n\n\\medskip".join(f"{start}{as_latex(part)}}}" for part in parts)
     notes = latex_text(" ".join(table.notes))  # set ragged, since a formula's long words would overrun
-    return f"{tabulars}\n\n\\smallskip{{\\footnotesize\\raggedright {notes}\\par}}"
+    return f"{tabulars}\n\n\\smallskip{{\\footnotesize\\raggedright {notes}\\par}}" if notes else tabulars

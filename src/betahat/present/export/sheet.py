@@ -39,7 +39,7 @@ class Sheet:
     @classmethod
     def of_layout(cls, title: str, layout: Comparison) -> Sheet:
         """A table that is formatted already: its values are the numbers as they are shown."""
-        lines = [*layout.header[1:], *(line for section in layout.sections for line in section)]
+        lines = layout.lines[1:]
         columns: dict[str, list[Any]] = {"term": [line.label for line in lines]}
         for j, head in enumerate(layout.header[0].cells):
             cells, name = [line.cells[j] for line in lines], unused_name(head.words, columns)

@@ -42,7 +42,7 @@ def _add_table(document: Any, table: Comparison, room: float) -> None:
     from docx.shared import Pt
 
     sections = [table.header, *table.sections]
-    rows = [[Cell(line.label), *line.cells] for section in sections for line in section]
+    rows = [[Cell(line.label), *line.cells] for line in table.lines]
     if len(rows) * len(rows[0]) > _MOST_CELLS or len(rows[0]) > _MOST_COLUMNS:
         raise LimitError(
             f"A document's table holds {_MOST_CELLS:,} cells in {_MOST_COLUMNS} columns, and this has "

@@ -10,15 +10,11 @@ from betahat.many.cross_validation import Validation
 from betahat.many.ranking import CRITERIA, Criteria
 from betahat.many.subsets import Selection
 from betahat.present.numbers import figures_for, fixed, number, share_of_one
-from betahat.present.page import Bullets, Facts, Grid, Heading, Page, Paragraph, Part
+from betahat.present.page import Facts, Grid, Heading, Page, Paragraph, Part
 from betahat.present.pages.summary import title_of
 
 _MOST_ROWS = 60
 TITLES = {"adj_r2": "adjusted R2", "cp": "Cp", "aic": "AIC", "bic": "BIC", "cv_rmse": "CV RMSE"}
-
-
-def _noted(parts: list[Part], notes: Sequence[str]) -> Page:
-    return Page([*parts, Heading("Notes"), Bullets(notes)] if notes else parts)
 
 
 def validation_page(found: Validation, notes: Sequence[str]) -> Page:
@@ -31,7 +27,8 @@ def validation_page(found: Validation, notes: Sequence[str]) -> Page:
         ),
         ("R2", f"{share_of_one(found.r2)} for rows held out, and {share_of_one(model.r2)} in the fit"),
     ]
-    return _noted([Heading(f"Cross-validation: {title_of(model.design.bound.formula)}"), Facts(facts)], notes)
+    heading = Heading(f"Cross-validation: {title_of(model.design.bound.formula)}")
+    return Page([heading, Facts(facts)]).with_notes(notes)
 
 
 def ranking_page(ranking: Criteria) -> Page:
@@ -59,7 +56,7 @@ def ranking_page(ranking: Criteria) -> Page:
     if best:
         folds = f" Cross-validation: {ranking.folds}." if ranking.folds else ""
         parts.append(Paragraph(f"Best: {', '.join(best)}.{folds}"))
-    return _noted(parts, ranking.notes)
+    return Page(parts).with_notes(ranking.notes)
 
 
 def subsets_page(selection: Selection) -> Page:
@@ -67,9 +64,8 @@ def subsets_page(selection: Selection) -> Page:
     rows, before = [], list[str]()
     for place in range(min(len(selection.subsets), _MOST_ROWS)):
         own = selection.labels(place)
-        changes = [f"+{name}" for name in own if name not in before] + [
-            f"-{n}" for n in before if n not in own
-        ]
+        changes = [f"+{name}" for name in own if name not in before]
+        changes += [f"-{name}" for name in before if name not in own]
         figures = [number(columns["rss"][place], 5), share_of_one(columns["adj_r2"][place])]
         figures += [fixed(columns[name][place], 1) for name in ("cp", "aic", "bic")]
         size = f"{len(own)} *" if place == best else str(len(own))
@@ -91,4 +87,4 @@ def subsets_page(selection: Selection) -> Page:
     if dropped := full.row_counts.dropped:
         reasons = listing(f"{count:,} for {reason}" for reason, count in dropped.items())
         notes.append(f"All subsets have the rows of the full model, which dropped {reasons}.")
-    return _noted(parts, notes)
+    return Page(parts).with_notes(notes)

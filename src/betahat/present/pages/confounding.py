@@ -28,8 +28,7 @@ def _sentences(found: Confounding) -> Iterator[str]:
     y, level = found.model.design.response, percent(found.level)
     yield (
         f"The estimate is {_shown(found, found.estimate)}. To bring it to zero, an omitted variable would "
-        "have to "
-        f"explain {portion(found.robustness_value)} of what the model leaves unexplained in both "
+        f"have to explain {portion(found.robustness_value)} of what the model leaves unexplained in both "
         f"{found.name} and {y}."
     )
     if found.robustness_value_alpha:

@@ -57,7 +57,12 @@ def _table(found: Margins) -> Grid:
         row = [*(spelt(values[j]) for _, values in labels), estimate, number(se, 4, digits)]
         row += [degrees(df)] if varying else []
         rows.append([*row, fixed(t), p_value(p), *ends] if tested else [*row, *ends])
-    header = [*(name for name, _ in labels), found.kind[:-1], "std. error", *(["df"] if varying else [])]
+    header = [
+        *(name for name, _ in labels),
+        found.kind.removesuffix("s"),
+        "std. error",
+        *(["df"] if varying else []),
+    ]
     if tested:
         header += ["z" if math.isinf(found.found.covariance.df) else "t", "p"]
     return Grid([*header, *interval_titles(found.level)], rows, len(labels))

@@ -73,8 +73,7 @@ def _advice(found: Optimum) -> Iterator[str]:
     if found.letter == "A" and k > 1 and shares.sum() < _LOPSIDED:
         yield (
             f"In these units {found.names[int(shares.argmax())]} has nearly all of the variance, "
-            "so the design "
-            'serves it alone. Criteria "D" and "I" do not depend on units.'
+            'so the design serves it alone. Criteria "D" and "I" do not depend on units.'
         )
     if found.learned:
         yield (

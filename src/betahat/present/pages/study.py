@@ -34,6 +34,11 @@ def size_words(study: Study, size: int) -> str:
     return rows if pilot.cluster is None else f"{counted(size, 'cluster')} of {pilot.cluster} ({rows})"
 
 
+def effect_words(study: Study) -> str:
+    """As it was given, or else rounded."""
+    return number(study.effect) if study.question.effect is None else f"{study.effect:g}"
+
+
 def headline(study: Study) -> str:
     asked, size = study.question, size_words(study, study.size)
     wide = f", with {study.pilot.term} spread {asked.spread:g} times as wide" if asked.spread != 1 else ""
@@ -72,10 +77,7 @@ def _facts(study: Study) -> Iterator[tuple[str, str]]:
             f"{size_words(study, pilot.size)}: estimate {estimate}, standard error "
             f"{number(pilot.se)}{robust}",
         )
-    power = (
-        f"{chance(study.power)} power for an effect of "
-        f"{number(study.effect) if study.question.effect is None else f'{study.effect:g}'}"
-    )
+    power = f"{chance(study.power)} power for an effect of {effect_words(study)}"
     yield "Study", f"{size_words(study, study.size)}: standard error {number(study.se)}, {power}"
     noun = "degree" if df == 1 else "degrees"
     test = "z test" if math.isinf(df) else f"t test with {degrees(df)} {noun} of freedom"

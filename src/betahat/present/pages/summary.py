@@ -21,7 +21,7 @@ from betahat.present.numbers import (
     p_value,
     share_of_one,
 )
-from betahat.present.page import Bullets, Facts, Grid, Heading, Page, Paragraph, Part
+from betahat.present.page import Facts, Grid, Heading, Page, Paragraph, Part
 
 _LONGEST_TITLE = 300
 
@@ -37,7 +37,7 @@ def summary_page(
         *([coefficient_grid(coefficients, model.digits, level)] if model.names else []),
         Facts(list(_facts(model, coefficients, overall))),
     ]
-    return Page([*parts, Heading("Notes"), Bullets(notes)] if notes else parts)
+    return Page(parts).with_notes(notes)
 
 
 def title_of(formula: Formula) -> str:

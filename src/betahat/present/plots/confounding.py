@@ -56,9 +56,8 @@ def confounding_picture(found: Confounding) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     note = f"Each line is the estimate with such a variable. Without one, it is {number(found.estimate, 3)}."
-    shares = (
-        f"Share that it explains of the rest of {name}" for name in (found.name, found.model.design.response)
-    )
-    describe(axes, f"{found.name}, with an omitted variable", next(shares), next(shares), note)
+    share = "Share that it explains of the rest of"
+    title = f"{found.name}, with an omitted variable"
+    describe(axes, title, f"{share} {found.name}", f"{share} {found.model.design.response}", note)
     legend(axes, 2)
     return figure

@@ -14,7 +14,7 @@ from betahat.inference.estimates import Estimates
 from betahat.model.model import Model
 from betahat.planning.joint_distribution import JointDistribution
 from betahat.present.numbers import figures_for, number, percent
-from betahat.present.plots.style import BLUE, GREY, INK, VERMILION, describe, legend, plain
+from betahat.present.plots.style import BLUE, GREY, INK, VERMILION, describe, forest, legend, plain
 
 
 def strongest(found: Estimates, columns: Sequence[int], most: int) -> list[int]:
@@ -29,21 +29,12 @@ def draw_coefficients(
     """The `columns`, which are the strongest `among` so many."""
     values, se = found.values[list(columns)], found.se[list(columns)]
     low, high = (end[list(columns)] for end in found.interval(level))
-    rows, apart = np.arange(len(columns)), (low > 0) | (high < 0)
+    names = (model.names[j] for j in columns)
+    labels = [plain(name.replace(":", ": ") if len(name) > 24 else name, 24) for name in names]
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.hlines(rows, low, high, color=BLUE, linewidth=2, gid="confidence")
-    axes.scatter(values, rows, 30, np.where(apart, BLUE, "white"), edgecolors=BLUE, zorder=3, gid="estimates")
-    axes.set_yticks(
-        rows,
-        [
-            plain(model.names[j].replace(":", ": ") if len(model.names[j]) > 24 else model.names[j], 24)
-            for j in columns
-        ],
-        size=8.5,
-    )
-    axes.set_ylim(len(columns) - 0.4, -0.6)
+    forest(axes, labels, values, low, high)
     axes.locator_params(axis="x", nbins=5)
-    for row, value, error in zip(rows.tolist(), values, se, strict=True):
+    for row, (value, error) in enumerate(zip(values, se, strict=True)):
         words = "aliased" if math.isnan(value) else number(value, figures_for(value, error, 3), model.digits)
         axes.text(1.02, row, words, transform=axes.get_yaxis_transform(), va="center", size=8.5, color=INK)
     note = (

@@ -17,7 +17,7 @@ from betahat.prediction.grid import DialValue
 from betahat.prediction.section import Curve, Section, range_of
 from betahat.present.numbers import moment, number, percent
 from betahat.present.plots.cloud import draw_cloud
-from betahat.present.plots.style import GREY, MARKERS, PALETTE, describe, legend, plain
+from betahat.present.plots.style import GREY, MARKERS, PALETTE, category_axis, describe, legend, plain
 
 _SLOT = 0.8  # the width that a category's groups share
 
@@ -108,12 +108,7 @@ def _intervals(axes: Axes, x: Floats, curve: Curve, group: int) -> None:
 
 def _ticks(axes: Axes, section: Section) -> None:
     if section.categories:
-        names = [plain(_name(section, section.across, value), 16, 1) for value in section.categories]
-        crowded = len(names) * max(map(len, names)) > 44
-        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(range(len(names)), names, **slant)
-        axes.set_xlim(-0.5, len(names) - 0.5)
-        axes.grid(False, axis="x")
+        category_axis(axes, (_name(section, section.across, value) for value in section.categories), 44)
     elif section.logarithmic:
         low, high = axes.dataLim.intervalx
         axes.set_xscale("log")

@@ -13,9 +13,20 @@ from betahat.errors import LimitError, listing
 from betahat.prediction.margins import Margins
 from betahat.present.numbers import percent
 from betahat.present.pages.margins import adjustment, averaged_over, spelt, title
-from betahat.present.plots.style import BLUE, INK, MARKERS, PALETTE, describe, legend, new_figure, plain
+from betahat.present.plots.style import (
+    INK,
+    MARKERS,
+    PALETTE,
+    category_axis,
+    describe,
+    forest,
+    legend,
+    new_figure,
+    plain,
+)
 
 _MOST_ROWS = 60
+_QUANTITIES = {"means": "Mean of", "differences": "Difference in", "slopes": "Slope of"}
 _DASHES = ("-", "--", ":")
 
 
@@ -90,12 +101,7 @@ def _lines(found: Margins, across: str, x: list[Any], others: Mapping[str, list[
             gid="estimates",
         )
     if not continuous:
-        names = [plain(spelt(level), 16, 1) for level in levels]
-        crowded = len(names) * max(map(len, names)) > 60
-        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axes.set_xticks(range(len(names)), names, **slant)
-        axes.set_xlim(-0.5, len(names) - 0.5)
-        axes.grid(False, axis="x")
+        category_axis(axes, map(spelt, levels), 60)
     if found.kind != "means":
         axes.axhline(0, color=INK, linewidth=0.8)
     legend(axes)
@@ -107,9 +113,7 @@ def _lines(found: Margins, across: str, x: list[Any], others: Mapping[str, list[
 
 
 def _quantity(found: Margins) -> str:
-    return {"means": "Mean of", "differences": "Difference in", "slopes": "Slope of"}[
-        found.kind
-    ] + f" {found.response}"
+    return f"{_QUANTITIES[found.kind]} {found.response}"
 
 
 def _intervals(found: Margins, labels: Mapping[str, list[Any]]) -> Figure:
@@ -117,12 +121,8 @@ def _intervals(found: Margins, labels: Mapping[str, list[Any]]) -> Figure:
     if len(value) > _MOST_ROWS:
         raise _too_many("estimates", _MOST_ROWS)
     figure, (axes,) = new_figure(size=(7.0, 2.1 + 0.3 * len(value)))
-    rows, apart = np.arange(len(value)), (low > 0) | (high < 0)
     if found.kind != "means":
         axes.axvline(0, color=INK, linewidth=0.8)
-    axes.hlines(rows, low, high, color=BLUE, linewidth=2, gid="confidence")
-    axes.scatter(value, rows, 30, np.where(apart, BLUE, "white"), edgecolors=BLUE, zorder=3, gid="estimates")
-    axes.set_yticks(rows, [plain(_name(labels, row), 32) for row in range(len(value))], size=8.5)
-    axes.set_ylim(len(value) - 0.4, -0.6)
+    forest(axes, [plain(_name(labels, row), 32) for row in range(len(value))], value, low, high)
     describe(axes, title(found), _quantity(found), note=_note(found), indent=1.2)
     return figure

@@ -8,8 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from betahat.core.arrays import Floats
 from betahat.planning.power.study import Study, smallest_size
-from betahat.present.numbers import number
-from betahat.present.pages.study import headline
+from betahat.present.pages.study import effect_words, headline
 from betahat.present.plots.style import BLUE, GREY, VERMILION, describe, legend, new_figure
 
 _POINTS = 120
@@ -39,12 +38,11 @@ def power_curve(study: Study) -> Figure:
     axes.locator_params("x", integer=True)
     if not precision:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    effect = number(study.effect) if study.question.effect is None else f"{study.effect:g}"
     describe(
         axes,
         f"{'Precision' if precision else 'Power'} for {pilot.term}",
         "rows" if pilot.cluster is None else f"clusters of {pilot.cluster}",
-        "standard error" if precision else f"chance of detecting an effect of {effect}",
+        "standard error" if precision else f"chance of detecting an effect of {effect_words(study)}",
         headline(study),
     )
     legend(axes)

@@ -38,10 +38,8 @@ def bootstrap_picture(found: Bootstrapped, term: str | None) -> Figure:
             _statistics(axes, found.draws[:, j], found.statistic[j], theory.df[j])
             describe(axes, names[j], "t under the null", "draws", note)
         else:
-            ends, tail = (
-                (found.low[j], found.high[j]),
-                partial(_tail, theory.values[j], theory.se[j], theory.df[j]),
-            )
+            ends = found.low[j], found.high[j]
+            tail = partial(_tail, theory.values[j], theory.se[j], theory.df[j])
             _histogram(axes, found.draws[:, j], tail, ends, f"{percent(found.level)} interval")
             note = (
                 f"Standard error {number(found.se[j], 3)} by the draws, {number(theory.se[j], 3)} in theory"

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import io
 import textwrap
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import XAxis
 from matplotlib.backend_bases import RendererBase
@@ -15,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter
 
+from betahat.core.arrays import Floats
 from betahat.terminal import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -125,3 +128,22 @@ def legend(axes: Axes, columns: int = 3) -> None:
             columnspacing=1.2,
             handletextpad=0.5,
         )
+
+
+def category_axis(axes: Axes, levels: Iterable[str], room: int) -> None:
+    """One level at each whole x. Their names slant if they need more than `room` characters."""
+    names = [plain(level, 16, 1) for level in levels]
+    crowded = len(names) * max(map(len, names)) > room
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(len(names)), names, **slant)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.grid(False, axis="x")
+
+
+def forest(axes: Axes, names: Sequence[str], values: Floats, low: Floats, high: Floats) -> None:
+    """Intervals from the top down, under `plain` names. A point is filled if its interval excludes zero."""
+    rows, apart = np.arange(len(names)), (low > 0) | (high < 0)
+    axes.hlines(rows, low, high, color=BLUE, linewidth=2, gid="confidence")
+    axes.scatter(values, rows, 30, np.where(apart, BLUE, "white"), edgecolors=BLUE, zorder=3, gid="estimates")
+    axes.set_yticks(rows, names, size=8.5)
+    axes.set_ylim(len(names) - 0.4, -0.6)

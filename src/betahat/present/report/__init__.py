@@ -91,10 +91,9 @@ class Report:
         def origin(fit: Reported) -> str:
             if not isinstance(frame := fit.model.frame, str) and frame.source.origin:
                 return frame.source.origin
-            names = listing(map(os.path.basename, fit.model.input_files), 3)
-            return names or (
-                "a model that is kept without its rows" if isinstance(frame, str) else "a table in memory"
-            )
+            if fit.model.input_files:
+                return listing(map(os.path.basename, fit.model.input_files), 3)
+            return "a model that is kept without its rows" if isinstance(frame, str) else "a table in memory"
 
         rows = list(dict.fromkeys(rows_used(fit.model) for fit in self.fits))
         if len(rows) > 1:
@@ -183,12 +182,11 @@ _METHOD = (
     "every row, and averages the difference between the two predictions, through every term that reads it.",
     "A column of numbers goes from its lower quartile to its upper one, so that the middle half of the rows "
     "lies between. That makes columns with different units comparable. Where the quartiles coincide the "
-    "span is "
-    "wider, and a model without its rows uses typical values. A category is set against the reference level.",
+    "span is wider, and a model without its rows uses typical values. A category is set against the "
+    "reference level.",
     "An outcome on a logarithmic scale is given in percent of its geometric mean. A difference is called "
-    "clear "
-    "if its interval excludes zero. Each interval holds on its own, except that those of a category with "
-    "five or more levels are widened for their number, by Bonferroni's rule.",
+    "clear if its interval excludes zero. Each interval holds on its own, except that those of a category "
+    "with five or more levels are widened for their number, by Bonferroni's rule.",
 )
 
 

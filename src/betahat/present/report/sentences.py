@@ -57,11 +57,9 @@ class Outcome:
             inner = transform.inner
             if isinstance(inner.core, Column) and not inner.shift and inner.slope > 0:
                 return cls(named(inner.core.name), "%", transform.rate, 100, digits)
-        name = named(
-            written(response.expression).strip("`")
-            if named(response.label) == response.label
-            else response.label
-        )
+        name = named(response.label)
+        if name == response.label:
+            name = named(written(response.expression).strip("`"))
         if Values(model).binary(response.expression):
             return cls(f"the chance of {name}", " percentage points", 0, 100, digits)
         field = bound.numbers[response.expression.name] if isinstance(response.expression, Column) else None

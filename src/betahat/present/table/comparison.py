@@ -41,6 +41,10 @@ class Comparison:
     sections: Sequence[Sequence[Line]]  # with a rule between them
     notes: Sequence[str]
 
+    @property
+    def lines(self) -> list[Line]:
+        return [line for section in (self.header, *self.sections) for line in section]
+
 
 class Entry(NamedTuple):
     """One column of the table."""

@@ -13,10 +13,6 @@ from betahat.terminal import aligned, printable, width_of
 _WHOLE = re.compile(r"\(?<?-?[\d,]+")
 
 
-def _lines(table: Comparison) -> list[Line]:
-    return [line for section in (table.header, *table.sections) for line in section]
-
-
 def _text_column(cells: Sequence[Cell]) -> list[str]:
     words = [printable(cell.words) + "*" * cell.stars for cell in cells]
     points = {
@@ -30,7 +26,7 @@ def _text_column(cells: Sequence[Cell]) -> list[str]:
 
 
 def as_text(table: Comparison) -> str:
-    lines = _lines(table)
+    lines = table.lines
     labels = aligned([printable(line.label) for line in lines], "<")
     columns = [_text_column(cells) for cells in zip(*(line.cells for line in lines), strict=True)]
     rows = ["   ".join(row) for row in zip(labels, *columns, strict=True)]
@@ -51,7 +47,7 @@ def markdown_text(text: str) -> str:
 def as_markdown(table: Comparison) -> str:
     rows = [
         [markdown_text(line.label), *(markdown_text(cell.words + "*" * cell.stars) for cell in line.cells)]
-        for line in _lines(table)
+        for line in table.lines
     ]
     header, *body = zip(*(aligned(column, "<", 3) for column in zip(*rows, strict=True)), strict=True)
     first, *others = map(width_of, header)
@@ -105,7 +101,7 @@ def as_latex(table: Comparison) -> str:
         for section in (table.header, *table.sections)
     ]
     # Stars take no width, so that numbers stay centred; each column leaves room for them.
-    starred = any(cell.stars for line in _lines(table) for cell in line.cells)
+    starred = any(cell.stars for line in table.lines for cell in line.cells)
     column = r"c@{\hspace{2em}}" if starred else "c"
     return "\n".join(
         [

@@ -32,17 +32,12 @@ _TYPES = (Type("normalsize", 5.0, 6), Type("small", 4.63, 4), Type("footnotesize
 
 def paged(table: Comparison, labels: int = 0) -> tuple[Type, list[Comparison]]:
     """Each part repeats the header, the lines' labels, and the first `labels` cells."""
-    if not (roomy := [own for own in _TYPES if own.holds(_widths(table))]):
-        for width in _WRAPS:
-            if _TYPES[-1].holds(_widths(narrow := _wrapped(table, width))):
-                break
-        table = narrow
-    chosen = (roomy or _TYPES[-1:])[0]
+    chosen = next((own for own in _TYPES if own.holds(_widths(table))), None)
+    if chosen is None:
+        chosen = _TYPES[-1]
+        wrapped = (_wrapped(table, width) for width in _WRAPS)
+        table = next((own for own in wrapped if chosen.holds(_widths(own))), _wrapped(table, _WRAPS[-1]))
     return chosen, [part for own in _side_by_side(table, labels, chosen) for part in _short(own)]
-
-
-def _lines(table: Comparison) -> list[Line]:
-    return [line for section in (table.header, *table.sections) for line in section]
 
 
 def _widths(table: Comparison) -> list[float]:
@@ -52,7 +47,7 @@ def _widths(table: Comparison) -> list[float]:
         plain = sum(1.55 if own.isupper() else _WIDTHS.get(own, width_of(own)) for own in cell.words)
         return plain + cell.numeric * (0.6 * cell.words.count("-") + 2 * ("e" in cell.words))
 
-    rows = [[Cell(line.label), *line.cells] for line in _lines(table)]
+    rows = [[Cell(line.label), *line.cells] for line in table.lines]
     stars = 3 * any(cell.stars for row in rows for cell in row)
     return [max(map(width, column)) + stars for column in zip(*rows, strict=True)]
 

@@ -30,13 +30,7 @@ def meaning_parts(explanation: ExplainedTarget, response: Response) -> Iterator[
     elif reason := _unreadable(explanation, response):
         sentences = [reason, *_interval(explanation, _plain_span(explanation, 1))]
     else:
-        read = (
-            _level
-            if not explanation.reading.order
-            else _single
-            if explanation.reading.order == 1
-            else _interaction
-        )
+        read = {0: _level, 1: _single}.get(explanation.reading.order, _interaction)
         sentences = [*read(explanation, response), *_caveats(explanation)]
     yield Paragraph(" ".join(sentences))
 
@@ -89,8 +83,7 @@ def _unreadable(explanation: ExplainedTarget, response: Response) -> str:
     if reading.tied and explanation.sloping:
         return (
             f"This coefficient is only one part of how {response.column} changes with "
-            f"{explanation.variable}, "
-            f"because {listing(reading.tied)} cannot stay fixed while it moves."
+            f"{explanation.variable}, because {listing(reading.tied)} cannot stay fixed while it moves."
         )
     return ""
 
@@ -135,11 +128,8 @@ def _is_elasticity(explanation: ExplainedTarget, response: Response) -> bool:
 
 
 def _change(explanation: ExplainedTarget, response: Response, size: float, words: str) -> Iterator[str]:
-    found, size, figures = (
-        explanation.decomposition,
-        size * explanation.reading.multiplier,
-        _figures(explanation),
-    )
+    found, figures = explanation.decomposition, _figures(explanation)
+    size *= explanation.reading.multiplier
     yield _holding(
         explanation, f"{response.target} is {response.change(size * found.estimate, figures)} {words}."
     )

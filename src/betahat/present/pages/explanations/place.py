@@ -23,7 +23,7 @@ class Place(NamedTuple):
 def place(reading: Interpretation, values: Values, *, within: bool = True) -> Place:
     """Where a coefficient applies."""
     zeros = list(_zeros(reading, values))
-    facts = [equation(side.variable, name, values) for side, name in reading.within * within]
+    facts = [equation(side.variable, name, values) for side, name in reading.within] if within else []
     facts += [words for words, _ in zeros]
     facts += [
         equation(s.variable, s.omitted or "", values) for s in reading.references if s.contrast != "sum"
