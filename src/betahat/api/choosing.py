@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from betahat.api.fit import Fit, announced, parts_of
+from betahat.api.fit import Fit, new_fit, parts_of
 from betahat.api.fitting import parse_for
 from betahat.api.notices import warn
 from betahat.api.titles import by_title, titled
@@ -108,7 +108,7 @@ class Subsets(Displayed):
 
     def _fit(self, place: int) -> Fit:
         model = self._selection.model(place)
-        return announced(model, Covariance.classical(model), self._flavour)
+        return new_fit(model, Covariance.classical(model), self._flavour)
 
     def tidy(self) -> Table:
         """One row per size: size, terms, k (the number of coefficients), rss, adj_r2, cp, aic, bic."""

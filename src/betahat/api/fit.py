@@ -23,8 +23,8 @@ from betahat.covariance.covariance import Covariance
 from betahat.covariance.kinds import CLASSICAL, Vcov, as_given, kind_of
 from betahat.errors import RequestError
 from betahat.inference import notes
-from betahat.inference import specification as specification
 from betahat.inference.estimates import Estimates
+from betahat.inference.specification import with_vcov
 from betahat.inference.wald import Test, overall
 from betahat.model.model import Model
 from betahat.present.page import Displayed, Page
@@ -354,8 +354,7 @@ class Fit(Displayed):
         >>> round(fit.with_vcov("HC3").se["flipper_length_mm"], 3)
         2.904
         """
-        kind = kind_of(vcov)
-        return announced(*specification.with_vcov(self._model, kind), self._flavour)
+        return new_fit(*with_vcov(self._model, kind_of(vcov)), self._flavour)
 
     def test(self, *restrictions: str | Sequence[str]) -> Test:
         """Test restrictions jointly. A term's name stands for all its coefficients being zero.
@@ -366,7 +365,8 @@ class Fit(Displayed):
         from betahat.inference import hypotheses
 
         texts = unlisted(restrictions)
-        return _voiced(_placed(hypotheses.test(self._model, self._covariance, texts), self._model, texts))
+        test = hypotheses.test(self._model, self._covariance, texts)
+        return _warned_of(_with_conditions(test, self._model, texts))
 
     def estimate(self, *expressions: str | Sequence[str], level: float = 0.95) -> Table:
         """Functions of the coefficients, as `tidy` shows those. Non-linear ones use the delta method.
@@ -388,7 +388,7 @@ class Fit(Displayed):
         """
         from betahat.inference import hypotheses
 
-        return _voiced(hypotheses.equivalence(self._model, self._covariance, expression, margin))
+        return _warned_of(hypotheses.equivalence(self._model, self._covariance, expression, margin))
 
     def bootstrap(
         self,
@@ -483,6 +483,25 @@ class Fit(Displayed):
         """
         return Diagnosis(tuple(self._findings))
 
+    def cv(
+        self, folds: int | Literal["loo"] | None = None, by: str | None = None, seed: Seed = None
+    ) -> CrossValidation:
+        """Cross-validate: predict each fold from a fit that has learned only from the others.
+
+        `folds` is how many, 10 by default, or "loo" to leave out one row at a time. `by` leaves out one
+        group at a time, or with a number of `folds` keeps each group whole. The fit's clusters stay whole.
+
+        >>> round(fit.cv("loo").rmse), round(fit.cv(by="year").rmse)
+        (377, 395)
+        """
+        from betahat.api.validation import CrossValidation, checked_scheme
+        from betahat.many.cross_validation import validate
+
+        scheme, kind = checked_scheme(folds, by, seed), self._covariance.kind
+        result = CrossValidation(validate(self._model, scheme.keeping_whole([kind])), kind, self._flavour)
+        warn(result.notes)
+        return result
+
     # Means, differences and slopes
 
     def means(
@@ -558,25 +577,6 @@ class Fit(Displayed):
         return marginal(slopes(self._model, self._covariance, column, by, at, over, level), self._flavour)
 
     # Explaining
-
-    def cv(
-        self, folds: int | Literal["loo"] | None = None, by: str | None = None, seed: Seed = None
-    ) -> CrossValidation:
-        """Cross-validate: predict each fold from a fit that has learned only from the others.
-
-        `folds` is how many, 10 by default, or "loo" to leave out one row at a time. `by` leaves out one
-        group at a time, or with a number of `folds` keeps each group whole. The fit's clusters stay whole.
-
-        >>> round(fit.cv("loo").rmse), round(fit.cv(by="year").rmse)
-        (377, 395)
-        """
-        from betahat.api.validation import CrossValidation, checked_scheme
-        from betahat.many.cross_validation import validate
-
-        scheme, kind = checked_scheme(folds, by, seed), self._covariance.kind
-        result = CrossValidation(validate(self._model, scheme.keeping_whole([kind])), kind, self._flavour)
-        warn(result.notes)
-        return result
 
     def explain(self, term: str, level: float = 0.95) -> Explanation:
         """Say what a coefficient or a whole term means, how large it is, and why it is so uncertain.
@@ -857,7 +857,7 @@ class Fit(Displayed):
             )
         source = open_source(more_rows, client, self._model.design.bound.meanings)
         model = updated(self._model, source, client)
-        return announced(model, Covariance.classical(model), self._flavour)
+        return new_fit(model, Covariance.classical(model), self._flavour)
 
     # What other packages ask of a fit. Pickles are made in keeping.py.
 
@@ -946,22 +946,23 @@ def reportable(fit: Fit) -> Reportable:
     )
 
 
-def announced(model: Model, covariance: Covariance, flavour: Flavour) -> Fit:
-    """A new fit, with a warning for each statistic that it lacks."""
+def new_fit(model: Model, covariance: Covariance, flavour: Flavour) -> Fit:
+    """It warns of each statistic that it lacks."""
     fit = Fit(model, covariance, flavour)
     warn(fit._absences)
     return fit
 
 
-def _placed(test: Test, model: Model, restrictions: Sequence[str]) -> Test:
+def _with_conditions(test: Test, model: Model, restrictions: Sequence[str]) -> Test:
     """With the values of the other variables at which it holds, if the model has products at all."""
+    if all(len(term.factors) + len(term.products[-1]) < 2 for term in model.design.raw_columns.terms):
+        return test
+
     from betahat.explain.conditions import conditions
     from betahat.inference import hypotheses
     from betahat.prediction.typical import Values
     from betahat.present.pages.explanations.place import place
 
-    if all(len(term.factors) + len(term.products[-1]) < 2 for term in model.design.raw_columns.terms):
-        return test
     values = Values(model)
     found = conditions(model, hypotheses.tested_columns(model, restrictions), values)
     places = (place(own, values, within=False).words.lstrip(", ") for own in found)
@@ -969,6 +970,6 @@ def _placed(test: Test, model: Model, restrictions: Sequence[str]) -> Test:
     return replace(test, hypothesis=f"{test.hypothesis}, {where}", where=where) if where else test
 
 
-def _voiced(test: Test) -> Test:
+def _warned_of(test: Test) -> Test:
     warn([test.note] if test.note else [])
     return test

@@ -1,4 +1,4 @@
-"""The functions that make a fit."""
+"""The functions that make a fit, and the one that compares nested fits."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from betahat.api.fit import Fit, announced, parts_of
+from betahat.api.fit import Fit, new_fit, parts_of
 from betahat.api.habits import naming_keywords
 from betahat.api.notices import warn
 from betahat.arguments import checked_positive
@@ -50,8 +50,8 @@ def ols(
     `panel` names the unit and the time, or the time alone, by which `lag`, `lead` and `diff` go.
     `weights` names a column of precision weights, and `counts` one that says how often each row occurred.
     Beside a frame in memory, either may be a Series or an array instead.
-    `vcov` is "classical", "HC0" to "HC3", a `Cluster` or a `HAC`. A known `sigma` gives z and chi-square
-    in place of t and F. With a Dask `client`, its workers read the rows.
+    `vcov` is "classical", "HC0" to "HC3", a `Cluster`, a `HAC` or a `Conley`. A known `sigma` gives z and
+    chi-square in place of t and F. With a Dask `client`, its workers read the rows.
 
     >>> import betahat as bh
     >>> fit = bh.ols("body_mass_g ~ flipper_length_mm + species", "examples/penguins.csv")
@@ -157,7 +157,7 @@ def _as_number(variable: Variable, source: Source) -> Variable:
 
 
 def _fitted(specification: Specification, source: Source, client: Any) -> Fit:
-    return announced(*specification.run(source, client), source.flavour)
+    return new_fit(*specification.run(source, client), source.flavour)
 
 
 def from_moments(
@@ -183,7 +183,7 @@ def from_moments(
 
     model = moment_model(formula, Published.checked(n, means, cov, sd, corr))
     frames = any(type(given).__module__.startswith("pandas") for given in (means, cov, corr))
-    return announced(model, Covariance.classical(model), "pandas" if frames else "polars")
+    return new_fit(model, Covariance.classical(model), "pandas" if frames else "polars")
 
 
 def anova(*fits: Fit) -> Table:

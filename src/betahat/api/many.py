@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, Literal, cast
 
 from betahat.api.fit import Fit
@@ -79,7 +80,7 @@ class Fits(Displayed, Mapping[Any, Fit]):
         for response, group in readings:
             if response in responses and group in self._groups:
                 return responses.index(response), self._groups[group]
-        known = (str(own) for own, _ in zip(self, range(1000), strict=False))
+        known = map(str, islice(self, 1000))
         raise UnknownKeyError(f"There is no fit for {key!r}. {suggest(str(key), known)}")
 
     def __getitem__(self, key: Any) -> Fit:

@@ -85,10 +85,8 @@ def plan(
     from betahat.planning.power.pilot import Pilot
     from betahat.planning.simulation.fixed_design import factored, predictors_only
 
-    sigma, source = (
-        checked_positive(sigma, "sigma"),
-        open_source(design.points if isinstance(design, OptimalDesign) else design),
-    )
+    sigma = checked_positive(sigma, "sigma")
+    source = open_source(design.points if isinstance(design, OptimalDesign) else design)
     parsed = predictors_only(formula, source)
     pilot = Pilot.assumed(factored(lambda: BoundFormula.bind(parsed, source), source), sigma, term)
     return plan_for(pilot, n=n, clusters=None, se=se, effect=effect, power=power, alpha=alpha, spread=spread)

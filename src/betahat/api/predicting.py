@@ -22,7 +22,7 @@ from betahat.sources.dask_frames import is_rehearsal
 from betahat.sources.forks import check_polars_threads
 
 
-def _announced(predictor: Predictor, source: Source, blocks: Iterator[Predicted]) -> Iterator[Predicted]:
+def _with_warnings(predictor: Predictor, source: Source, blocks: Iterator[Predicted]) -> Iterator[Predicted]:
     lost = unbounded = 0
     for block in blocks:
         lost, unbounded = lost + block.undetermined, unbounded + block.unbounded
@@ -51,12 +51,11 @@ def predict(predictor: Predictor, flavour: Flavour, new: Any) -> Table:
     if source.size is not None and is_rehearsal():  # the fit may well refuse made-up rows
         columns = {name: np.resize(empty, source.size) for name, empty in predictor.empty().items()}
     else:
-        blocks = [
-            predictor.empty(),
-            *predictor.predict(
-                source, (), lambda found: [own.columns for own in _announced(predictor, source, found)]
-            ),
-        ]
+
+        def gather(found: Iterator[Predicted]) -> list[dict[str, Any]]:
+            return [own.columns for own in _with_warnings(predictor, source, found)]
+
+        blocks = [predictor.empty(), *predictor.predict(source, (), gather)]
         columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
     if (name := predictor.scale_name) is not None:
         columns["scale"] = np.full(len(columns["fitted"]), name, object)
@@ -81,7 +80,7 @@ def write_predictions(predictor: Predictor, file: BinaryIO, source: Source, ids:
         file.seek(0)
         file.truncate()
         write_rows(file, dict.fromkeys(names.values(), np.empty(0)) | results, header=True)
-        for block in _announced(predictor, source, blocks):
+        for block in _with_warnings(predictor, source, blocks):
             copied: dict[str, Any] = {names[name]: block.ids[name] for name in names}
             write_rows(file, {**copied, **block.columns, **scale(len(block.columns["fitted"]))}, header=False)
 

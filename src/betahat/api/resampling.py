@@ -225,8 +225,6 @@ def permutation_of(
     from betahat.resampling.permutation import permute
 
     checked_column(within, "within", optional=True)
-    target, reps = (
-        None if term is None else column_of(model, term),
-        checked_count(reps, "reps", 20, _MOST_DRAWS),
-    )
+    target = None if term is None else column_of(model, term)
+    reps = checked_count(reps, "reps", 20, _MOST_DRAWS)
     return Permutation(permute(model, covariance, column, within, target, reps, checked_seed(seed)), flavour)

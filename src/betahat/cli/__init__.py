@@ -62,9 +62,7 @@ def _remark(kind: str, text: object) -> None:
 
 @contextmanager
 def _sparing_old_objects() -> Iterator[None]:
-    """Searching the libraries' objects for garbage, as they load and at exit, takes a quarter of a
-    short run.
-    """
+    """Searching the libraries' objects for garbage, as they load and at exit, is a quarter of a short run."""
     young, *older = gc.get_threshold()
     gc.set_threshold(young, 1000)
     atexit.register(gc.freeze)

@@ -46,7 +46,9 @@ def columns(file: str, showing: Showing, reading: Reading) -> None:
     latest: list[tuple[Source, list[ColumnSurvey]]] = []
 
     def look(data: Any) -> bool:
-        latest[:] = [(source := open_source(data), found := survey(source))]
+        source = open_source(data)
+        found = survey(source)
+        latest[:] = [(source, found)]  # it is shown even if no option settles its problems
         if refused := next((own for own in found if first_offer(own.refusal)), None):
             raise DataError(refused.refusal)
         return True
@@ -103,7 +105,7 @@ def _row(column: ColumnSurvey, problems: Sequence[str]) -> dict[str, Any]:
     return {
         "name": column.name,
         "kind": "unreadable" if field is None else "days" if field.duration else _KINDS[field.kind],
-        "missing": field and column.missing,
+        "missing": column.missing if field else None,
         "distinct": len(counts) if field and counts is not None else None,
         "low": ends[0],
         "high": ends[1],

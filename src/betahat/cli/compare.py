@@ -63,7 +63,9 @@ def compare(
             raise
         ranking, unranked = None, f"The models are not ranked. {refusal}"
     notes = notes_of(fits)
-    pages = [ranking or Page([Paragraph(unranked)]), *([Page(list(map(Paragraph, notes)))] if notes else [])]
+    pages = [ranking or Page([Paragraph(unranked)])]
+    if notes:
+        pages.append(Page(list(map(Paragraph, notes))))
     record = {
         "models": records(ranking.tidy()) if ranking else None,
         "best": ranking.best if ranking else None,

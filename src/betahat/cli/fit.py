@@ -129,7 +129,8 @@ def fit(
     if by and (given := [name for name, value in single.items() if value not in (None, False, ())]):
         raise RequestError(f"--{given[0]} is for a single fit, and --by makes many. Leave one of them out.")
     _check_outputs(file, {"save": save, "report": reporting.report, "output": showing.output})
-    showing.check(file, titled=(titled := reporting.report is not None))
+    titled = reporting.report is not None
+    showing.check(file, titled=titled)
     reporting.check(file)
     with _connected(scheduler) as client:
         if by:

@@ -36,7 +36,8 @@ scale_option = click.option(
     show_default=True,
     help="Response undoes a logarithm or a square root.",
 )
-json_option = click.option("--json", is_flag=True, help="Print strict JSON, at full precision.")
+_JSON_HELP = "Print strict JSON, at full precision."
+json_option = click.option("--json", is_flag=True, help=_JSON_HELP)
 
 
 def option(words: str, **settings: Any) -> Any:
@@ -129,19 +130,16 @@ class Fitting:
             "HAC": any(own is not None for own in (self.lags, self.time, self.unit)) or name == "HAC",
             "CONLEY": self.conley is not None or self.km is not None,
         }
-        match (
-            [kind for kind, given in implied.items() if given and (name or kind).startswith(kind)],
-            sum(implied.values()),
-        ):
-            case ["CR"], 1:
-                return bh.Cluster(*self.cluster, kind=name or None)
-            case ["HAC"], 1:
-                return bh.HAC(self.lags, self.time, self.unit)
-            case ["CONLEY"], 1 if self.km is not None and (self.conley or "").count(",") == 1:
-                lat, lon = map(str.strip, str(self.conley).split(","))
-                return bh.Conley(lat, lon, self.km)
-            case [], 0 if name in (None, "CLASSICAL", "HC0", "HC1", "HC2", "HC3"):
-                return kind_of(name or "classical")
+        kinds = [kind for kind, given in implied.items() if given]
+        if not kinds and name in (None, "CLASSICAL", "HC0", "HC1", "HC2", "HC3"):
+            return kind_of(name or "classical")
+        if kinds == ["CR"] and (name is None or name.startswith("CR")):
+            return bh.Cluster(*self.cluster, kind=name)
+        if kinds == ["HAC"] and name in (None, "HAC"):
+            return bh.HAC(self.lags, self.time, self.unit)
+        place = [column.strip() for column in (self.conley or "").split(",")]
+        if kinds == ["CONLEY"] and name in (None, "CONLEY") and self.km is not None and len(place) == 2:
+            return bh.Conley(place[0], place[1], self.km)
         raise RequestError(
             "Choose one kind of standard error: --vcov classical, HC0, HC1, HC2 or HC3; "
             "--cluster COLUMN, with --vcov CR1, CR2 or CR3; --vcov HAC, with --lags, --time and --unit; "
@@ -172,14 +170,14 @@ class Fitting:
 class Showing:
     """Where a result goes."""
 
-    json: bool = option("Print strict JSON, at full precision.", is_flag=True)
+    json: bool = option(_JSON_HELP, is_flag=True)
     output: str | None = option(
         "Also write the tables to an .xlsx, .docx, .csv, .tex or .md file.", metavar="FILE"
     )
     title: str | None = option("The title of what is written.")
 
     def check(self, file: str, *, titled: bool = False) -> None:
-        """Before the fit, which may take long. Something else may be `titled`."""
+        """Before the fit, which may take long. With `titled`, a report has a use for the title too."""
         if self.output is not None:
             from betahat.present.export.writers import writer_for
 
@@ -201,7 +199,10 @@ class Showing:
         if self.output is not None:
             title = None if titled and self.output.lower().endswith(".csv") else self.title
             write_sheets(sheets(), self.output, title, inputs)
-        print_json(record) if self.json else print(text)
+        if self.json:
+            print_json(record)
+        else:
+            print(text)
 
 
 @dataclass(frozen=True)

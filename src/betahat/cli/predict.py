@@ -73,7 +73,8 @@ def predict(
     """
     output = None if output == "-" else output
     if file is None:
-        if given := ["id"] if ids else bh.File("-", **reading.settings()).given():
+        given = ["id"] if ids else bh.File("-", **reading.settings()).given()
+        if given:
             raise RequestError(f"--{given[0]} is for the rows of a file. Name one, or leave it out.")
         _what_if(model, values, Showing(json, output, None), options)
         return
@@ -94,7 +95,10 @@ def predict(
     with tempfile.TemporaryFile() as spool:  # an error late in the file must not leave half a table printed
         write_predictions(predictor, spool, source, ids)
         spool.seek(0)
-        print_json({"predictions": _rows(spool, len(set(ids)))}) if json else print_file(spool)
+        if json:
+            print_json({"predictions": _rows(spool, len(set(ids)))})
+        else:
+            print_file(spool)
 
 
 def _rows(spool: BinaryIO, ids: int) -> list[dict[str, Any]]:

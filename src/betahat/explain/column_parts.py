@@ -13,7 +13,7 @@ import numpy as np
 from betahat.columns.design import Side, TermColumns
 from betahat.columns.raw_columns import Input
 from betahat.columns.scales import Scale, constant, is_logic, variables_in
-from betahat.explain.target import Target
+from betahat.explain.target import Target, columns_behind
 from betahat.formula import label
 from betahat.formula.tree import Call, Column, Expression, Variable
 from betahat.model.model import Model
@@ -137,10 +137,10 @@ class Interpretation:
     def moving(self) -> frozenset[str]:
         """The columns of the data that move."""
         operands: list[Multiplicand] = [*self.numbers, *(side.variable for side, _ in self.contrasts)]
-        return frozenset[str]().union(*(variables_in(operand.expression) for operand in operands))
+        return columns_behind(operands)
 
 
-def reading(
+def interpret(
     target: Target, column_parts: ColumnParts, values: Values, apart: Collection[str] = ()
 ) -> Interpretation:
     """For a whole term, that of its first column, with the term's own columns left out of the relatives.
@@ -198,14 +198,14 @@ def _tied(column_parts: ColumnParts, others: list[Monomial], moving: list[Multip
 
 def _tied_effects(model: Model, moving: Collection[Multiplicand]) -> Iterator[str]:
     """The same among the fixed effects: firm[x] for log(x)."""
-    names = frozenset[str]().union(*(variables_in(operand.expression) for operand in moving))
+    names = columns_behind(moving)
     for effect in model.effects.effects if names else ():
         yield from (label for label, columns in effect.columns.items() if names <= columns)
 
 
 def _held(column_parts: ColumnParts, others: list[Monomial], placed: list[Multiplicand]) -> Iterator[str]:
     """All but what moves or is set: by the data's name for a column that stays whole, or else as written."""
-    taken = frozenset[str]().union(*(variables_in(operand.expression) for operand in placed))
+    taken = columns_behind(placed)
     passed = {other.expression for operand in placed for other in (operand, *column_parts.tied_to(operand))}
     offsets = column_parts.bound.formula.offsets
     for operand in (*(operand for m in others for operand in m.operands), *offsets):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from betahat.explain.column_parts import ColumnParts, Interpretation, reading
+from betahat.explain.column_parts import ColumnParts, Interpretation, interpret
 from betahat.explain.target import Target
 from betahat.model.model import Model
 from betahat.prediction.typical import Values
@@ -17,5 +17,5 @@ def conditions(model: Model, columns: Collection[int], values: Values) -> Iterat
     for term in tested:
         target = Target(model, term, [j for j in term.columns if j in columns])
         others = {other.label for other in tested if other is not term}
-        if (found := reading(target, column_parts, values, apart=others)).relatives:
+        if (found := interpret(target, column_parts, values, apart=others)).relatives:
             yield found

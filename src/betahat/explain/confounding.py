@@ -12,13 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.columns.design import TermColumns
-from betahat.columns.scales import variables_in
 from betahat.core.arrays import Floats
 from betahat.core.doubled import square_root
 from betahat.covariance.covariance import Covariance
 from betahat.errors import RequestError, listing
-from betahat.explain.target import Target
+from betahat.explain.target import Target, columns_behind
 from betahat.inference.distributions import t_critical
 from betahat.inference.estimates import Estimates, tidy_columns
 from betahat.model.model import Model
@@ -76,7 +74,9 @@ class Confounding:
             raise RequestError(
                 f"{target.name} has no standard error, because {reason}. Use another covariance."
             )
-        df = float(found.df[0]) - (found.df[0] == model.df_resid and not covariance.kind.groups)
+        df = float(found.df[0])
+        if df == model.df_resid and not covariance.kind.groups:
+            df -= 1
         bounds = _bounds(model, j, _benchmark_columns(model, j, benchmark), times) if benchmark else []
         return cls(
             model,
@@ -95,26 +95,25 @@ class Confounding:
         return self.model.names[self.column]
 
     @property
-    def _reach(self) -> float:
+    def _se_root_df(self) -> float:
         """The residuals' length over that of the residualised column: the classical se times root df."""
         return square_root(self.model.rss) * float(self.model.solution.unit_se[self.column])
 
     @property
     def partial_r2(self) -> float:
-        return 1 / (1 + (self._reach / self.estimate) ** 2) if self.estimate else 0.0
+        return 1 / (1 + (self._se_root_df / self.estimate) ** 2) if self.estimate else 0.0
 
     def adjusted(self, r2_column: Any, r2_response: Any) -> tuple[Floats, Floats]:
         """The estimate, moved towards zero, and its standard error (equations 12 and 13).
 
         A robust standard error is taken to change by the same factor as the classical one.
         """
+        df = self.model.df_resid
         with np.errstate(all="ignore"):
-            bias = self._reach * np.sqrt(r2_response * r2_column / (1 - r2_column))
-            df = self.model.df_resid
-            noise = 1.0 if self.model.known_sigma else (1 - r2_response) * df / (df - 1)
-            return self.estimate - math.copysign(1, self.estimate) * bias, self.se * np.sqrt(
-                noise / (1 - r2_column)
-            )
+            bias = self._se_root_df * np.sqrt(r2_response * r2_column / (1 - r2_column))
+            variance_left = 1.0 if self.model.known_sigma else (1 - r2_response) * df / (df - 1)
+            se = self.se * np.sqrt(variance_left / (1 - r2_column))
+        return self.estimate - math.copysign(1, self.estimate) * bias, se
 
     @property
     def critical(self) -> float:
@@ -123,13 +122,13 @@ class Confounding:
     @property
     def robustness_value(self) -> float:
         """Both R2 at this value bring the estimate to zero (equation 9)."""
-        return _equal_strength(abs(self.estimate) / self._reach)
+        return _equal_strength(abs(self.estimate) / self._se_root_df)
 
     @property
     def robustness_value_alpha(self) -> float:
         """With both R2 below this, the interval still excludes zero."""
-        f = abs(self.estimate) / self._reach
-        margin = self.critical * float(self.adjusted(0.0, 0.0)[1]) / self._reach
+        f = abs(self.estimate) / self._se_root_df
+        margin = self.critical * float(self.adjusted(0.0, 0.0)[1]) / self._se_root_df
         if f <= margin:
             return 0.0
         if f * margin > 1:  # the worst variable then does more by widening the interval than by bias
@@ -151,17 +150,13 @@ def _equal_strength(f: float) -> float:
 def _benchmark_columns(model: Model, column: int, names: Sequence[str]) -> list[int]:
     """A column of the data stands for every term that reads it, save those that move with the column."""
 
-    def reads(term: TermColumns | None) -> set[str]:
-        return {
-            name
-            for variable in (term.variables if term else ())
-            for name in variables_in(variable.expression)
-        }
-
-    columns, own = set[int](), reads(model.design.term_of(column))
+    columns = set[int]()
+    own_term = model.design.term_of(column)
+    own = columns_behind(own_term.variables if own_term else ())
+    apart = [term for term in model.design.terms if not columns_behind(term.variables) & own]
     for name in names:
-        terms = (term for term in model.design.terms if name in reads(term) and not reads(term) & own)
-        columns.update([j for term in terms for j in term.columns] or Target.named(model, name).columns)
+        reading = [j for term in apart if name in columns_behind(term.variables) for j in term.columns]
+        columns.update(reading or Target.named(model, name).columns)
     kept = [j for j in sorted(columns) if model.solution.kept[j]]
     if column in columns or not kept or kept[0] < model.design.intercept:
         raise RequestError(

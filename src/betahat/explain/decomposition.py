@@ -102,7 +102,8 @@ def _on_its_own(found: Decomposition, target: Target, products: Products, syy: F
     if not target.kept:
         return found
     beta = model.solution.beta
-    others = [i for i in np.flatnonzero(model.solution.kept)[model.design.intercept * bool(j) :] if i != j]
+    first = int(model.design.intercept)  # about their means, the intercept shifts no slope
+    others = [i for i in np.flatnonzero(model.solution.kept) if i >= first and i != j]
     return replace(
         found,
         shifts={model.names[i]: rounded(rational(beta[:, i]) * sx[i] / sx[j]) for i in others},

@@ -9,7 +9,7 @@ from betahat.caching import cached_property
 from betahat.columns.scales import Scale
 from betahat.covariance.covariance import Covariance
 from betahat.errors import listing
-from betahat.explain.column_parts import ColumnParts, Interpretation, reading
+from betahat.explain.column_parts import ColumnParts, Interpretation, interpret
 from betahat.explain.decomposition import Bridge, Decomposition, bridge, decompose, joint_test
 from betahat.explain.products import Products
 from betahat.explain.slopes import Slopes, effects
@@ -97,7 +97,7 @@ def explain_target(
     if not target.kept:
         return found, None
     column_parts, values = ColumnParts(model), Values(model)
-    read = reading(target, column_parts, values)
+    read = interpret(target, column_parts, values)
     family = None
     related = [j for term in read.relatives for j in term.columns if model.solution.kept[j]]
     if target.whole and related and not target.compares_levels:

@@ -18,6 +18,7 @@ from betahat.columns.design import TermColumns
 from betahat.columns.evaluate import bare
 from betahat.columns.scales import Scale, variables_in
 from betahat.errors import BetahatError, RequestError
+from betahat.explain.target import columns_behind
 from betahat.formula.functions import is_indicators
 from betahat.formula.tree import Column
 from betahat.inference.estimates import Estimates
@@ -72,14 +73,14 @@ class Headlines:
         return Predictors(self.model)
 
     def terms_of(self, column: str) -> list[TermColumns]:
-        return [term for term in self.model.design.terms if column in _columns(term)]
+        return [term for term in self.model.design.terms if column in columns_behind(term.variables)]
 
     @cached_property
     def columns(self) -> list[str]:
         """Those that terms read, by the largest |t| of their coefficients."""
         t, strength = np.nan_to_num(np.abs(self.estimates.t)), dict[str, float]()
         for term in self.model.design.terms:
-            for name in sorted(_columns(term) & set(self.predictors.names)):
+            for name in sorted(columns_behind(term.variables) & set(self.predictors.names)):
                 strength[name] = max(strength.get(name, 0), t[term.columns].max(initial=0))
         return sorted(strength, key=lambda name: -strength[name])
 
@@ -91,7 +92,11 @@ class Headlines:
             for term in self.model.design.terms
             if any(is_indicators(v.expression) for v in term.variables)
         ]
-        apart = {name for term in events for name in _columns(term)} if has_event_term(self.model) else set()
+        apart = (
+            {name for term in events for name in columns_behind(term.variables)}
+            if has_event_term(self.model)
+            else set()
+        )
         for column in [name for name in columns if name not in apart][:MOST_COLUMNS]:
             try:
                 headline = self._headline(column, spans)
@@ -102,7 +107,7 @@ class Headlines:
 
     def _headline(self, column: str, spans: dict[str, list[Any]]) -> Headline:
         terms, predictors = self.terms_of(column), self.predictors
-        moderators = sorted({name for term in terms for name in _columns(term)} - {column})
+        moderators = sorted({name for term in terms for name in columns_behind(term.variables)} - {column})
         if predictors.is_factor(predictors.checked(column)):
             levels = self._levels(column)
             steps = self._steps(column, tried := levels[:_MOST_LEVELS])
@@ -126,12 +131,11 @@ class Headlines:
 
     def _span(self, column: str) -> list[Any]:
         """Where a value is so common that the quartiles meet, the span is wider."""
-        for share in (0.25, 0.1, 0.01, 0) if self._sample else ():
-            assert self._sample is not None
-            if len(ends := self._sample.quantiles(column, [share, 1 - share])) == 2:
-                return _rounded(
-                    *map(float, ends), days=self.model.design.bound.numbers[column].kind == "date"
-                )
+        if sample := self._sample:
+            days = self.model.design.bound.numbers[column].kind == "date"
+            for share in (0.25, 0.1, 0.01, 0):
+                if len(ends := sample.quantiles(column, [share, 1 - share])) == 2:
+                    return _rounded(*map(float, ends), days=days)
         typical = self.predictors.values.typical(Column(column))
         return [*typical[:1], *typical[-1:]]
 
@@ -173,10 +177,6 @@ class Headlines:
         numbers = zip(*(found.columns[name].tolist() for name in ("estimate", "low", "high")), strict=True)
         steps = (Step(shown[0], end, *own) for end, own in zip(shown[1:], numbers, strict=True))
         return [step for step in steps if math.isfinite(step.estimate)]
-
-
-def _columns(term: TermColumns) -> set[str]:
-    return {name for variable in term.variables for name in variables_in(variable.expression)}
 
 
 def _rounded(low: float, high: float, *, days: bool) -> list[float]:

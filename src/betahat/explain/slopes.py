@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product as combinations
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,9 +143,9 @@ def effects(
         families[tuple(value for dial, value in row.items() if dial != focus)].append(place)
     adjust = partial(_adjusted, method=method, levels=len(levels), level=level)
     average = None
-    if (driver is not None or shown != [focus]) and (
-        mean := _average(model, surface, driver, base, levels)
-    ) is not None:
+    depends_on_rows = driver is not None or shown != [focus]
+    mean = _average(model, surface, driver, base, levels) if depends_on_rows else None
+    if mean is not None:
         over_rows = Estimates.of(model, covariance, mean)
         average = Average(levels[:MOST_ROWS], over_rows, adjust(over_rows, [range(mean.shape[1])]))
     within = adjust(found, families.values())
@@ -190,7 +190,7 @@ def _focus(target: Target, reading: Interpretation, column_parts: ColumnParts) -
         dials, core = column_parts.dials(source), column_parts.scale(source).core
         if len(dials) == 1 and (dials == [core] or not is_logic(core)):
             return source
-    levels = [*reading.contrasts, *reading.within * target.whole]
+    levels = [*reading.contrasts, *(reading.within if target.whole else ())]
     return levels[0].side.variable if levels else None
 
 
@@ -235,7 +235,7 @@ def _rows(settings: dict[Dial, list[DialValue]], shown: list[Dial]) -> list[dict
         if dial not in shown or math.prod(map(len, chosen.values())) * len(own) > MOST_ROWS:
             own = [own[0 if isinstance(dial, Variable) else (len(own) - 1) // 2]]
         chosen[dial] = own
-    return [dict(zip(chosen, row, strict=True)) for row in combinations(*chosen.values())]
+    return [dict(zip(chosen, row, strict=True)) for row in product(*chosen.values())]
 
 
 def _turns(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +15,18 @@ from betahat.core.arrays import Floats
 from betahat.core.solve import Solution, solve
 from betahat.errors import RequestError, listing, suggest
 from betahat.formula import columns_of
+from betahat.formula.tree import Variable
 from betahat.inference.lookup import find_coefficient, find_term
 from betahat.inference.wald import Orthonormal
 from betahat.model.model import Model
+from betahat.prediction.grid import Multiplicand
 
 _NO_PART = 1e-7  # a column with less than this share in the constant has none
+
+
+def columns_behind(operands: Iterable[Multiplicand]) -> frozenset[str]:
+    """The columns of the data that any of them varies with."""
+    return frozenset(name for operand in operands for name in variables_in(operand.expression))
 
 
 @dataclass(frozen=True)
@@ -51,16 +58,14 @@ class Target:
 
     def plain_name(self, term: TermColumns) -> str:
         """Another term by the data's columns, so that x and its square go by one name."""
-        own = {
-            name for v in (self.term.variables if self.term else ()) for name in variables_in(v.expression)
-        }
-        reads = [(variable, variables_in(variable.expression)) for variable in term.variables]
-        return ":".join(
-            min(names)
-            if len(names) == 1 and not names & own and not is_logic(bare(v.expression))
-            else v.label
-            for v, names in reads
-        )
+        own = columns_behind(self.term.variables if self.term else ())
+
+        def plain(variable: Variable) -> str:
+            names = variables_in(variable.expression)
+            simple = len(names) == 1 and not names & own and not is_logic(bare(variable.expression))
+            return min(names) if simple else variable.label
+
+        return ":".join(map(plain, term.variables))
 
     @cached_property
     def kept(self) -> list[int]:

@@ -7,7 +7,8 @@ from betahat.formula.tree import Call, Column, Formula, Term, Variable
 
 
 def text_of(formula: Formula) -> str:
-    """
+    """With every term written out.
+
     >>> from betahat.formula import parse
     >>> text_of(parse("y ~ `a b` * log(x) - 1 + offset(z)", ["y", "a b", "x", "z"]))
     'y ~ 0 + `a b` + log(x) + `a b`:log(x) + offset(z)'

@@ -99,10 +99,8 @@ class _Reader(Arithmetic):
             try:
                 return value._replace(expression=Constant(_days(constant.value)))
             except (TypeError, ValueError):
-                problem, remedy = (
-                    f"{name} holds dates.",
-                    "Compare it with one in quotes, as in '2020-01-31' or '2020-01-31 09:30'.",
-                )
+                problem = f"{name} holds dates."
+                remedy = "Compare it with one in quotes, as in '2020-01-31' or '2020-01-31 09:30'."
         elif isinstance(constant.value, str) and not exact:
             problem = f"{name} does not hold dates, so it can be compared with text only by ==, != or in."
             remedy = "Write a number without quotes, or convert the column to dates."

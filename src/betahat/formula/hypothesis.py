@@ -87,7 +87,9 @@ class _Reader(Arithmetic):
         """Whether a word that starts no coefficient's name is better read as a function or a constant."""
         if not self.at_call():
             return token.value in ("pi", "np.pi")
-        return token.value in self.cursor.names or SPELLINGS.get(token.value, "log") in MATHS
+        # An unknown function is refused as one. The others, such as I(), can only begin a coefficient's name.
+        function = SPELLINGS.get(token.value)
+        return token.value in self.cursor.names or function is None or function in MATHS
 
     def coefficient(self, token: Token, names: Sequence[str]) -> Operand:
         """Take the token as one of `names`, which differ from it in spelling at most."""

@@ -83,9 +83,8 @@ class _Parser:
         self.by_label: dict[str, Variable] = {}
         self.absorbing = False
         self.slope_steps: list[Step] = []
-        self.slopes: dict[
-            Variable, Term
-        ] = {}  # by the stand-in that each [...] is crossed with its effect as
+        # Each [...] is crossed with its effect as a stand-in variable. These are the slopes behind each.
+        self.slopes: dict[Variable, Term] = {}
 
     def formula(self, exclude: Sequence[str], powers: Powers) -> Formula:
         cursor = self.cursor

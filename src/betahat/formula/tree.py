@@ -14,9 +14,7 @@ Setting: TypeAlias = bool | int | float | str | tuple[bool | int | float | str, 
 
 @dataclass(frozen=True)
 class Column:
-    """One of the data, or a `lag`, lead or difference, which is derived from the whole data under its
-    label.
-    """
+    """A column of the data. Or a `lag`, lead or difference: a column that is derived under its label."""
 
     name: str
     lag: Call | None = field(default=None, compare=False, repr=False)

@@ -99,10 +99,10 @@ def unpickle(document: dict[str, Any]) -> tuple[Model, Covariance]:
     return model, _covariance(record["covariance"], model)
 
 
-def _refuse_newer(document: dict[str, Any], target: str) -> None:
+def _refuse_newer(document: dict[str, Any], subject: str) -> None:
     if isinstance(version := document.get("version"), float | int) and version > VERSION:
         raise DataError(
-            f"{target} has format version {version:g}, and this betahat reads up to {VERSION}. "
+            f"{subject} has format version {version:g}, and this betahat reads up to {VERSION}. "
             "Upgrade betahat."
         )
 

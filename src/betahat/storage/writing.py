@@ -14,7 +14,7 @@ from betahat.covariance.covariance import Covariance
 from betahat.frame.row_counts import RowCounts
 from betahat.inference.known_df import KnownDf, without_rows
 from betahat.model.fixed_effects import FixedEffect
-from betahat.model.model import Model
+from betahat.model.model import Model, Rounding
 from betahat.prediction.saved_means import saved_means
 from betahat.sources import spell
 from betahat.storage.formulas import write_formula
@@ -89,14 +89,17 @@ def document(model: Model, covariance: Covariance) -> dict[str, Any]:
         "solution": _solution(model),
         "digits": model.digits,
         "known_sigma": model.known_sigma,
-        "noise": model.rounding
-        and {"precision": plain(model.rounding.tolerance), "floor": float(model.rounding.floor)},
+        "noise": _rounding(model.rounding) if model.rounding else None,
         "remarks": list(model.remarks_without_folders()),
         "covariance": _covariance(without_rows(model, covariance)),
         "row_means": saved_means(model)._asdict(),
         "absorbed": _absorbed(model) if model.effects else None,
     }
     return {"format": FORMAT, "version": VERSION, "model": content}
+
+
+def _rounding(rounding: Rounding) -> dict[str, Any]:
+    return {"precision": plain(rounding.tolerance), "floor": float(rounding.floor)}
 
 
 def _row_counts(row_counts: RowCounts) -> dict[str, Any]:

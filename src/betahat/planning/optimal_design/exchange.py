@@ -70,8 +70,8 @@ class Designs:
 
     def among(self, pool: Floats) -> None:
         """Offer every point each of these in its place."""
-        shape, rows = (*self.points.shape[:2], len(pool), -1), self.region.rows(pool)
-        self._exchange(*(np.broadcast_to(part, (*shape[:3], part.shape[1])) for part in (pool, rows)))
+        each, rows = self.points.shape[:2], self.region.rows(pool)
+        self._exchange(np.broadcast_to(pool, each + pool.shape), np.broadcast_to(rows, each + rows.shape))
 
     def _exchange(self, options: Floats, rows: Floats) -> None:
         information, every = self.information(), np.arange(len(self.points))

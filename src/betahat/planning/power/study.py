@@ -56,9 +56,8 @@ def checked_question(
     if set(given := [name for name, value in values.items() if value is not None]) not in _QUESTIONS:
         what = f"{given[0]} alone" if len(given) == 1 else listing(given) or "nothing"
         raise RequestError(
-            f"A plan cannot be made from {what}. To "
-            "find n, give se, or effect and power. Or give n: alone for the standard error, with effect "
-            "for the power, or with power for the smallest effect."
+            f"A plan cannot be made from {what}. To find n, give se, or effect and power. Or give n: alone "
+            "for the standard error, with effect for the power, or with power for the smallest effect."
         )
     question = Question(
         size,
@@ -188,7 +187,9 @@ class Study:
     @cached_property
     def power(self) -> float:
         asked = self.question
-        return asked.power or USUAL_POWER if asked.effect is None else self.power_at(self.size, asked.effect)
+        if asked.effect is None:
+            return asked.power or USUAL_POWER
+        return self.power_at(self.size, asked.effect)
 
     @property
     def answer(self) -> float:

@@ -133,9 +133,8 @@ def draw_samples(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, set
     if not solution.rank or (not model.df_resid and settings.known_sigma is None):
         raise DataError(
             f"The design has {counted(model.nobs, 'usable row')} and rank {model.nobs - model.df_resid:,}. "
-            "A simulation "
-            "needs a column that is not zero or absorbed, and more rows than the rank to give standard "
-            "errors."
+            "A simulation needs a column that is not zero or absorbed, and more rows than the rank to give "
+            "standard errors."
         )
     unit = solution.root[0] / np.where(solution.kept, solution.unit_se, np.inf)
     scale = np.where(solution.kept, settings.sigma * solution.unit_se, np.nan)
@@ -147,11 +146,10 @@ def draw_samples(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, set
         if chunk.moments is not None:
             moments = moments + chunk.moments / reps
     se[:, estimator.covariance.unseen(unit)] = np.nan
-    sd = (
-        np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0) * reps / (reps - 1))
-        if noise.sd is None
-        else noise.sd
-    )
+    sd = noise.sd
+    if sd is None:
+        sd = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0) * reps / (reps - 1))
+    spread = sd if isinstance(sd, float) else np.linalg.norm(fixed.q @ unit * sd[:, None], axis=0)
     return Samples(
         settings=settings,
         names=model.names,
@@ -163,8 +161,7 @@ def draw_samples(fixed: FixedDesign, truth: Truth, noise: ErrorDistribution, set
         vcov_description=estimator.covariance.description,
         misfit=0.0 if misfit is None else settings.sigma * math.sqrt(np.mean(misfit**2)),
         target=truth.target,
-        theory_se=scale
-        * (sd if isinstance(sd, float) else np.linalg.norm(fixed.q @ unit * sd[:, None], axis=0)),
+        theory_se=scale * spread,
         deviations=deviations,
         se=se,
         critical=t_critical(settings.level, estimator.covariance.dfs(unit, np.fmax.reduce(se))),
