@@ -28,7 +28,9 @@ def test_a_workbook_has_real_numbers_and_no_formula_or_link(tmp_path):
     bh.export(RESULTS, path := tmp_path / "a.xlsx", title="=2+2", level=0.9)
     book = openpyxl.load_workbook(path)
     assert book.sheetnames == ["Mass", "Mass model", "=a b   means", "Test", "mass 2", "Notes"]
-    pd.testing.assert_frame_equal(pd.read_excel(path).iloc[:, 1:], FIT.tidy(0.9).iloc[:, 1:], rtol=1e-15)
+    pd.testing.assert_frame_equal(
+        pd.read_excel(path, engine="openpyxl").iloc[:, 1:], FIT.tidy(0.9).iloc[:, 1:], rtol=1e-15
+    )
     assert dict(book["Mass model"].values)["nobs"] == 342
     assert (book.worksheets[2]["A2"].value, book["Notes"]["B2"].value) == ("=1+1", "=2+2")
     with zipfile.ZipFile(path) as parts:
@@ -55,7 +57,7 @@ def test_fits_stand_side_by_side_in_a_document_and_keep_their_digits_in_a_workbo
     rows = [[cell.text for cell in row.cells] for row in docx.Document(tmp_path / "a.docx").tables[0].rows]
     assert ["flipper_length_mm", "49.7", "40.7"] in rows
     bh.export(fits, tmp_path / "a.xlsx")
-    assert pd.read_excel(tmp_path / "a.xlsx").estimate[2:].tolist() == pytest.approx(
+    assert pd.read_excel(tmp_path / "a.xlsx", engine="openpyxl").estimate[2:].tolist() == pytest.approx(
         list(FIT.coef.values()), 1e-15
     )
     bh.export(bh.table(fits, stars=True, labels={"flipper_length_mm": "Flipper"}), tmp_path / "a.xlsx")
