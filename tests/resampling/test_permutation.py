@@ -8,7 +8,7 @@ from support.compare import assert_close
 from support.resampling import Refit, clustered
 
 import betahat as bh
-from betahat.resampling import permutation, units
+from betahat.resampling import reassigned_fits, units
 
 # The terms, the column, the coefficient, and the model's columns with that one first.
 MODELS = [
@@ -53,7 +53,7 @@ def test_clusters_are_reassigned_in_every_way(terms, column, term, columns, effe
 @pytest.mark.parametrize(("levels", "crossed"), [(64, 64), (64, 0), (0, 64)])  # with and without shortcuts
 def test_a_difference_in_differences_within_blocks(effects, levels, crossed, monkeypatch):
     monkeypatch.setattr(units, "_FEW_LEVELS", crossed)
-    monkeypatch.setattr(permutation, "_FEW_LEVELS", levels)
+    monkeypatch.setattr(reassigned_fits, "_FEW_LEVELS", levels)
     data = clustered(7, most=60)
     found = bh.ols(f"y ~ d:post + x | {' + '.join(effects)}", data, vcov=bh.Cluster("g")).permute(
         "d", "block"

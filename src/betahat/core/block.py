@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -177,14 +177,17 @@ class Block:
         )[0]
         return values
 
-    def extended(self, columns: Doubled, keys: Sequence[Hashable]) -> Block:
-        """With further dense columns after the present ones."""
+    def extended(
+        self, keys: Sequence[Hashable], columns: Iterable[Floats], lows: Iterable[Floats] = ()
+    ) -> Block:
+        """With further dense columns after the present ones, and perhaps their low parts."""
         start, added, dense = len(self.inputs), len(keys), self.dense
         products, width = [(start + j,) for j in range(added)], whole_quads(dense - 1 + added)
+        inputs = [*self.inputs, *columns, *lows]
         return self._with(
-            inputs=[*self.inputs, *columns[0], *columns[1]],
+            inputs=inputs,
             products=[*self.products[:dense], *products, *self.products[dense:]],
-            lows=[*self.lows, *((start + j, start + added + j) for j in range(added))],
+            lows=[*self.lows, *((low - added, low) for low in range(start + added, len(inputs)))],
             dense=dense + added,
             layers=[
                 own._replace(table=np.pad(own.table, ((0, 0), (0, width - own.table.shape[1]))))

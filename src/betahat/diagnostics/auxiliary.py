@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -90,7 +89,7 @@ def partialled(model: Model, columns: Columns) -> Partialled:
             return {**columns(chunk), "e": chunk.residual / sigma}
 
     within, between = _demeaned(model, with_residual) if model.effects else (with_residual, 0.0)
-    gram = model.need_rows(CHECKING).fold(lambda chunk: _gram(chunk, within(chunk)), Gram.merge)
+    gram = model.need_rows(CHECKING).fold(lambda chunk: chunk.gram(within(chunk)), Gram.merge)
     names = [key for key in gram.keys if isinstance(key, str)]
     added, q = np.array([gram.places[name] for name in names]), model.projection.q.within(gram)
     # Rows for Q's columns, then for the added ones, each put back on its origin.
@@ -101,13 +100,6 @@ def partialled(model: Model, columns: Columns) -> Partialled:
     along, own = products[: q.height, q.height :], products[q.height :, q.height :]
     places = {name: j for j, name in enumerate(names)}
     return Partialled(places, own - along.T @ along, own.diagonal() + between, model.df_resid, gram)
-
-
-def _gram(chunk: Chunk, beside: Mapping[str, Floats]) -> Gram:
-    """As `Chunk.gram`, but the columns are read where they lie, and have no low parts."""
-    block = chunk.block
-    wider = block.extended(np.broadcast_to(0.0, (2, len(beside), chunk.size)), list(beside))
-    return chunk.gram_of(replace(wider, inputs=[*block.inputs, *beside.values()], lows=block.lows))
 
 
 def _demeaned(model: Model, columns: Columns) -> tuple[Columns, Floats]:

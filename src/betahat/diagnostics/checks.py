@@ -15,7 +15,9 @@ from betahat.diagnostics.box_cox import box_cox
 from betahat.diagnostics.collinearity import collinearity
 from betahat.diagnostics.evidence import Evidence
 from betahat.diagnostics.finding import CHECKING, Finding, Verdict
+from betahat.diagnostics.lack_of_fit import lack_of_fit
 from betahat.diagnostics.normality import normality
+from betahat.diagnostics.screening import worth_testing
 from betahat.diagnostics.spread import squared_residual, unequal_variance
 from betahat.diagnostics.unusual_rows import Group
 from betahat.errors import RequestError
@@ -31,7 +33,7 @@ def check(model: Model, covariance: Covariance) -> list[Finding]:
     shape = normality(evidence)
     outliers = unusual_rows.outliers(evidence, misshapen=shape.flagged)
     additions = Additions(evidence)
-    promising = additions.promising
+    promising = worth_testing(additions)
 
     def columns(chunk: Chunk) -> dict[str, Floats]:
         powers, lag = form.fitted_powers(evidence, chunk), serial.lagged(evidence, chunk)
@@ -40,8 +42,9 @@ def check(model: Model, covariance: Covariance) -> list[Finding]:
     found = partialled(model, columns)
     spread = unequal_variance(evidence, found)
     tried = form.ranked(found, promising)
+    screened = len(promising) < len(additions.all)
     worst_row = float((evidence.scan.extremes.rows.standardised**2).max()) / model.df_resid
-    curve = form.missed_form(evidence, additions, found, tried, worst_row)
+    curve = form.missed_form(additions, found, tried, worst_row, screened=screened)
     curve, group = _curve_or_group(
         curve, tried[0].gain.share if tried else 0, unusual_rows.hidden_group(evidence)
     )
@@ -65,7 +68,7 @@ def check(model: Model, covariance: Covariance) -> list[Finding]:
         collinearity(evidence),
         unusual_rows.influence(evidence, group),
         outliers,
-        form.lack_of_fit(evidence, explained=curve.flagged, doubtful=doubtful),
+        lack_of_fit(evidence, explained=curve.flagged, doubtful=doubtful),
         box_cox(evidence, wanted=not stray and (troubled or not evidence.sampled)),
     ]
 

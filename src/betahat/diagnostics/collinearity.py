@@ -100,13 +100,8 @@ def collinearity(evidence: Evidence) -> Finding:
     worst = max(factors, key=lambda name: round(factors[name], 9))
     if factors[worst] < _HIGH:
         apart = ", apart from powers and products" if plain is not model else ""
-        return Finding(
-            check,
-            Verdict.CLEAR,
-            f"No variance inflation factor is above {_HIGH}{apart}.",
-            None,
-            factors[worst],
-        )
+        sentence = f"No variance inflation factor is above {_HIGH}{apart}."
+        return Finding(check, Verdict.CLEAR, sentence).measured(factors[worst])
     others = [term.label for term in partners(plain, kept[worst])]
     sentence = (
         f"{worst} moves with {listing(others or ['the other columns'])}, which makes its standard error "
@@ -119,13 +114,7 @@ def collinearity(evidence: Evidence) -> Finding:
             f" {listing(weak)} are each insignificant but jointly significant ({joint}): the data shows "
             "that they matter, and not which of them does."
         )
-        remedy, p = (
-            Remedy(
-                "Test them together with",
-                f"fit.test({', '.join(map(string, weak))})",
-                f"--test {shlex.quote(', '.join(weak))}",
-            ),
-            joint.p,
-        )
+        call, option = f"fit.test({', '.join(map(string, weak))})", f"--test {shlex.quote(', '.join(weak))}"
+        remedy, p = Remedy("Test them together with", call, option), joint.p
     verdict = Verdict.FLAGGED if weak and factors[worst] >= _SEVERE else Verdict.NOTED
     return Finding(check, verdict, sentence, remedy, factors[worst], p)

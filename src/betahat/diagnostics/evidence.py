@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from betahat.core.doubled import square_root
 from betahat.covariance.covariance import Covariance
 from betahat.diagnostics.finding import CHECKING, LEVELS
 from betahat.diagnostics.predictors import Regressor, predictors_of
-from betahat.diagnostics.residual_scan import Rows, Scan, dot, scan, sigma_hat
+from betahat.diagnostics.residual_scan import Rows, Scan, dot, scaled_residual, scan
 from betahat.formula.tree import stored_columns
 from betahat.frame.lags import rows_before
 from betahat.inference.distributions import t_critical
@@ -124,8 +125,7 @@ class Evidence:
         if (panel := model.design.bound.formula.panel) is None:
             watson = float(sums.steps / sums.powers[2])
             return SerialCorrelation(watson, 1 - watson / 2)
-        sigma = sigma_hat(model)
-        e = model.by_row(CHECKING, lambda chunk: chunk.residual * (chunk.root_precision / sigma))
+        e = model.by_row(CHECKING, partial(scaled_residual, model))
         before = np.append(e, np.nan)[rows_before(model.need_rows(CHECKING).source, panel)]
         steps, squares = np.nansum((e - before) ** 2), np.nansum(e**2 + before**2)
         correlation = float(1 - steps / squares) if squares else 0.0

@@ -1,4 +1,4 @@
-"""Whether the formula has the right form: a missed curve or interaction, and lack of fit."""
+"""Whether the formula misses a curve or an interaction."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.columns.evaluate import written
-from betahat.columns.groups import group_codes
 from betahat.core.arrays import Floats
 from betahat.covariance.kind import CovarianceKind
 from betahat.covariance.kinds import CLASSICAL
@@ -19,18 +18,15 @@ from betahat.diagnostics.finding import LEVELS, Finding, Remedy, Verdict, chance
 from betahat.diagnostics.remedies import ROBUST, attempted, other_formula, refitted, rewritten
 from betahat.diagnostics.serial import kind_for_order
 from betahat.diagnostics.spread import uneven
-from betahat.errors import counted, listing
+from betahat.errors import listing
 from betahat.formula import label
 from betahat.formula.functions import basis_width, learns
 from betahat.frame.chunk import Chunk
-from betahat.inference.distributions import f_tail
 from betahat.inference.hypotheses import test
 
 _POWERS = ("fitted 2", "fitted 3")
 _CONFIRMED = 0.005  # under robust errors, for an addition that classical ones have singled out
 _MOST_REFITS = 3
-_MOST_VALUES = 12  # of a number that is to become a factor
-_MOST_CELLS = 100  # of a model with a mean for each, if it is to be advised
 
 
 class Missed(NamedTuple):
@@ -139,22 +135,22 @@ def _remedy(evidence: Evidence, change: _Change, *, fragile: bool) -> Remedy | N
 
 
 def missed_form(
-    evidence: Evidence, additions: Additions, found: Partialled, tried: Sequence[Missed], rival: float
+    additions: Additions, found: Partialled, tried: Sequence[Missed], rival: float, *, screened: bool
 ) -> Finding:
     """Each addition's F test, and RESET's for a curve in all of them at once, share one level.
 
-    `rival` is the share of the RSS that is owed to the worst row.
+    `rival` is the share of the RSS that is owed to the worst row. If `screened`, some additions showed too
+    little to be `tried`.
     """
     reset = found.gain(_POWERS)
-    finding = _judged(evidence, additions, reset, tried, rival)
+    if not (reset.testable or tried or screened):
+        return untested("reset", "the model leaves no room for a curve or an interaction")
+    finding = _judged(additions, reset, tried, rival)
     return finding.measured(reset.f, reset.p) if reset.testable else finding
 
 
-def _judged(
-    evidence: Evidence, additions: Additions, reset: Gain, tried: Sequence[Missed], rival: float
-) -> Finding:
-    if not (reset.testable or tried or len(additions.all) > len(additions.promising)):
-        return untested("reset", "the model leaves no room for a curve or an interaction")
+def _judged(additions: Additions, reset: Gain, tried: Sequence[Missed], rival: float) -> Finding:
+    evidence = additions.evidence
     tests = len(additions.all) + 1
     level = LEVELS["reset"] / tests
     curved = reset.testable and reset.p < level
@@ -190,52 +186,3 @@ def _judged(
     ]:
         sentence += f" Interactions with {listing(left, 4)} are too many to try."
     return Finding("reset", Verdict.CLEAR, sentence)
-
-
-def lack_of_fit(evidence: Evidence, *, explained: bool, doubtful: bool) -> Finding:
-    """Where rows repeat, the scatter among them is pure error, whatever the form (Draper and Smith, 2.1)."""
-    check, model, sample = "lack_of_fit", evidence.model, evidence.sample
-    if any(map(model.design.bound.formula.slopes_of, model.design.bound.formula.effects)):
-        return untested(check, "the model has varying slopes")
-    codes, cells, nobs = np.zeros(len(sample.e), np.int32), 1, int(sample.counts.sum())
-    for values in sample.values:
-        if nobs - cells >= 3:  # most often the first measurement tells all the rows apart
-            codes, cells = group_codes((codes.astype(np.int64), values + 0.0))
-    df_pure, df = nobs - cells, cells - (model.nobs - model.df_resid)
-    if df_pure < 3:
-        return untested(check, "too few rows repeat another's predictors")
-    if df < 1:
-        return untested(check, "the model has a mean of its own for each set of like rows")
-    weights, residual = sample.counts * sample.root_precision**2, sample.e / sample.root_precision
-    totals = np.bincount(codes, weights)
-    means = np.bincount(codes, weights * residual) / totals
-    lack, pure = (totals * means**2).sum(), (weights * (residual - means[codes]) ** 2).sum()
-    if pure < 1e-20 * lack:
-        return untested(check, "rows with the same predictors have the same response, so they are copies")
-    f = float(lack / df / (pure / df_pure))
-    p = f_tail(f, df, df_pure)
-    if p >= LEVELS[check]:
-        sentence = f"No clear sign that the model misses the means of like rows{evidence.sampled}."
-        return Finding(check, Verdict.CLEAR, sentence, None, f, p)
-    sentence = (
-        f"The model misses the means of {counted(cells, 'set')} of like rows: the residual sigma is "
-        f"{np.sqrt((lack + pure) / (df + df_pure) / (pure / df_pure)):.3g} times the scatter within "
-        f"them{evidence.sampled}."
-    )
-    if evidence.covariance.kind.units or doubtful:
-        sentence += " Outliers, unequal variance or correlated rows can do that too."
-        return Finding(check, Verdict.NOTED, sentence, None, f, p)
-    if explained:
-        return Finding(check, Verdict.FLAGGED, f"{sentence} Mend the form first.", None, f, p)
-    sentence += " Either the form is wrong, or like rows share something that the model lacks."
-    factors = [own.name if own.levels else f"C({written(own.expression)})" for own in evidence.predictors]
-    remedy = None
-    if cells <= min(_MOST_CELLS, df_pure) and not (model.effects or model.design.bound.formula.offsets):
-        formula = f"{rewritten(model).partition(' ~ ')[0]} ~ {' * '.join(factors)}"
-        few = all(
-            own.levels or n <= _MOST_VALUES
-            for own, n in zip(evidence.predictors, evidence.distinct, strict=True)
-        )
-        if few and len(factors) <= 4 and refitted(model, formula, evidence.covariance.kind):
-            remedy = other_formula("For a mean in each set, fit", model, evidence.covariance.kind, formula)
-    return Finding(check, Verdict.FLAGGED, sentence, remedy, f, p)

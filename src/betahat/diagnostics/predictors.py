@@ -44,10 +44,8 @@ class Regressor:
         """Numbers, or the place of each row's level."""
         if not self.levels:
             return chunk.values.numbers(self.expression)
-        labels, place = (
-            chunk.values.labels(self.expression).tight(),
-            {v: j for j, v in enumerate(self.levels)},
-        )
+        labels = chunk.values.labels(self.expression).tight()
+        place = {level: j for j, level in enumerate(self.levels)}
         return np.array([*(place.get(name, -1) for name in level_names(labels)), -1], float)[labels.codes]
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.core.doubled import square_root
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.residual_scan import sigma_hat
 from betahat.frame.chunk import Chunk
 from betahat.frame.cloud import Cloud, Points, clouds
 from betahat.model.model import Model
@@ -37,7 +37,7 @@ def residual_clouds(model: Model) -> tuple[list[Cloud], list[Named]]:
         fitted, root = chunk.fitted, chunk.root_precision
         if not model.has_leverage:
             residual = chunk.residual * root
-            standard = residual / square_root(model.rss, model.df_resid)
+            standard = residual / sigma_hat(model)
             across: Floats = np.arange(1, chunk.size + 1, dtype=float) + chunk.start
         else:
             found = Influence.of(model, chunk)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Floats, Indices
+from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import square_root
 from betahat.diagnostics.finding import CHECKING
 from betahat.diagnostics.predictors import Regressor
@@ -44,6 +44,9 @@ class Rows(NamedTuple):
     def standardised(self) -> Floats:
         return _standardised(self.e, self.leverage)
 
+    def cooks_d(self, k: int) -> Floats:
+        return _cooks_times_k(self.standardised, self.leverage) / k
+
     @property
     def df(self) -> Floats:
         """Each row's share of the residual degrees of freedom."""
@@ -76,6 +79,17 @@ class ResidualSums(NamedTuple):
     steps: float  # squared differences between neighbours
     turns: Floats  # how often the response rises from one row to the next, and how often it falls
 
+    @classmethod
+    def of(cls, e: Floats, outlier: Flags, y: Floats, counts: Floats | None) -> ResidualSums:
+        n, square, step = np.broadcast_to(1.0, len(e)) if counts is None else counts, e * e, np.diff(e)
+        first, second = (e, square) if counts is None else (n * e, n * square)
+        return cls(
+            np.array([n.sum(), first.sum(), dot(first, e), dot(first, square), dot(second, square)]),
+            np.array([n[square > 1.96**2].sum(), n[outlier].sum()]),
+            dot(step, step),
+            np.array([np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])], float),
+        )
+
 
 class Scan(NamedTuple):
     sums: ResidualSums
@@ -87,6 +101,15 @@ class Scan(NamedTuple):
 def sigma_hat(model: Model) -> float:
     """From the residuals, even where sigma is known."""
     return square_root(model.rss, model.df_resid)
+
+
+def scaled_residual(model: Model, chunk: Chunk) -> Floats:
+    """As `Rows.e`."""
+    return chunk.residual * (chunk.root_precision / sigma_hat(model))
+
+
+def _cooks_times_k(r: Floats, h: Floats) -> Floats:
+    return r * r * h / np.maximum(1 - h, 1e-300)
 
 
 def _standardised(e: Floats, leverage: Floats) -> Floats:
@@ -107,10 +130,8 @@ def _largest(values: Floats, count: int) -> Indices:
 
 
 def _extreme(r: Floats, h: Floats) -> Indices:
-    square = r * r
-    cooks = square * h / np.maximum(1 - h, 1e-300)
-    chosen = [_largest(h.round(12), _FARTHEST), _largest(square, _NAMED), _largest(cooks, _NAMED)]
-    return np.unique(np.concatenate(chosen))
+    far, outlying = _largest(h.round(12), _FARTHEST), _largest(r * r, _NAMED)
+    return np.unique(np.concatenate([far, outlying, _largest(_cooks_times_k(r, h), _NAMED)]))
 
 
 def _sampled(start: int, size: int, step: int) -> Indices:
@@ -155,27 +176,16 @@ def _scan(
 ) -> tuple[int, Floats, Scan | None]:
     """With the residual and response of its first and last rows."""
     leverage, ones = chunk.leverage, np.broadcast_to(1.0, chunk.size)
-    root, counts = (
-        np.broadcast_to(chunk.root_precision, chunk.size),
-        ones if chunk.counts is None else chunk.counts,
-    )
-    scaled = chunk.residual * (chunk.root_precision / sigma_hat(model))
+    root = np.broadcast_to(chunk.root_precision, chunk.size)
+    counts = ones if chunk.counts is None else chunk.counts
+    scaled = scaled_residual(model, chunk)
     response = chunk.values.numbers(chunk.bound.formula.responses[0].expression)
     if not chunk.keep.any():
         return chunk.start, np.empty(0), None
-    whole = chunk.keep.all()
-    kept = slice(None) if whole else np.flatnonzero(chunk.keep)
-    e, h, y, n = scaled[kept], leverage[kept], response[kept], counts[kept]
-    r, square, step = _standardised(e, h), e * e, np.diff(e)
-    counted, counted_square = (e, square) if chunk.counts is None else (n * e, n * square)
-    sums = ResidualSums(
-        np.array(
-            [n.sum(), counted.sum(), dot(counted, e), dot(counted, square), dot(counted_square, square)]
-        ),
-        np.array([n[square > 1.96**2].sum(), n[np.abs(r) > outlying].sum()]),
-        dot(step, step),
-        np.array([np.count_nonzero(y[1:] > y[:-1]), np.count_nonzero(y[1:] < y[:-1])], float),
-    )
+    kept = slice(None) if chunk.keep.all() else np.flatnonzero(chunk.keep)
+    e, h, y = scaled[kept], leverage[kept], response[kept]
+    r = _standardised(e, h)
+    sums = ResidualSums.of(e, np.abs(r) > outlying, y, None if chunk.counts is None else counts[kept])
     columns = [own.values(chunk) for own in predictors]
     columns += [chunk.grouped(effect.grouping).codes for effect in model.effects.effects]  # type: ignore[misc]
 

@@ -14,7 +14,7 @@ from betahat.diagnostics.auxiliary import Partialled
 from betahat.diagnostics.evidence import Evidence
 from betahat.diagnostics.finding import LEVELS, Finding, Verdict, untested
 from betahat.diagnostics.remedies import NEGLIGIBLE, ErrorChange, other_errors
-from betahat.diagnostics.residual_scan import sigma_hat
+from betahat.diagnostics.residual_scan import scaled_residual
 from betahat.diagnostics.row_order import FEWEST_GROUPS, Order, order_of
 from betahat.frame.chunk import Chunk
 from betahat.inference.distributions import f_tail
@@ -29,11 +29,10 @@ def lagged(evidence: Evidence, chunk: Chunk) -> dict[str, Floats]:
     """The residual of the row before, or zero."""
     if (before := evidence.neighbours.before) is not None:
         return {"lag": chunk.own(before) / chunk.root_precision}
-    root, keep, lag = chunk.root_precision, chunk.keep, np.zeros(chunk.size)
-    e = chunk.residual * (root / sigma_hat(evidence.model))
-    rows = slice(None) if keep.all() else keep
+    e, lag = scaled_residual(evidence.model, chunk), np.zeros(chunk.size)
+    rows = slice(None) if chunk.keep.all() else chunk.keep
     lag[rows] = np.append(evidence.scan.before[chunk.start], e[rows])[:-1]
-    return {"lag": lag / root}
+    return {"lag": lag / chunk.root_precision}
 
 
 def autocorrelation(evidence: Evidence, found: Partialled, *, curved: bool) -> list[Finding]:
@@ -61,12 +60,9 @@ def autocorrelation(evidence: Evidence, found: Partialled, *, curved: bool) -> l
 
 
 def _judged(evidence: Evidence, p: float, correlation: float, *, curved: bool) -> Finding:
-    model, clear = (
-        evidence.model,
-        Finding(_CHECK, Verdict.CLEAR, "No clear sign that neighbouring rows err alike."),
-    )
     if p >= LEVELS[_CHECK]:
-        return clear
+        return Finding(_CHECK, Verdict.CLEAR, "No clear sign that neighbouring rows err alike.")
+    model = evidence.model
     panel = model.design.bound.formula.panel
     pairs = "successive periods" if panel else "neighbouring rows"
     seen = f"Residuals of {pairs} correlate at about {correlation:.2f}"

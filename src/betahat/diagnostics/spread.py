@@ -16,7 +16,7 @@ from betahat.diagnostics.auxiliary import Partialled
 from betahat.diagnostics.evidence import Evidence, Standardiser
 from betahat.diagnostics.finding import CHECKING, LEVELS, Finding, Verdict, chance, untested
 from betahat.diagnostics.remedies import ROBUST, ErrorChange, other_errors
-from betahat.diagnostics.residual_scan import dot, sigma_hat
+from betahat.diagnostics.residual_scan import dot, scaled_residual
 from betahat.frame.chunk import Chunk
 from betahat.inference.distributions import f_tail
 from betahat.model.model import Model
@@ -38,7 +38,7 @@ class Trend(NamedTuple):
 
 def _squared(model: Model, chunk: Chunk) -> dict[str, Floats]:
     with np.errstate(all="ignore"):  # dropped rows may hold anything
-        return {_SQUARED: np.square(chunk.residual * (chunk.root_precision / sigma_hat(model)))}
+        return {_SQUARED: np.square(scaled_residual(model, chunk))}
 
 
 def squared_residual(model: Model, chunk: Chunk) -> dict[str, Floats]:
@@ -74,7 +74,6 @@ def breusch_pagan(model: Model, gram: Gram) -> tuple[float, float]:
 
 def _trends(evidence: Evidence, size: Floats, weights: Floats) -> Iterator[Trend]:
     """`size` has the weighted mean zero."""
-
     total, weighted = weights.sum(), weights * size
 
     def standardised(values: Floats) -> Floats:

@@ -137,9 +137,7 @@ class Group(NamedTuple):
 
 
 def _nearby(evidence: Evidence, far: Indices) -> Iterator[Indices]:
-    """Orders of the far rows, whose first few may form a group: about a row, or from an end of a
-    predictor.
-    """
+    """Orders of the far rows, whose first few may form a group: about a row, or along a predictor."""
     extremes = evidence.scan.extremes
     numbers = [j for j, own in enumerate(evidence.predictors) if not own.levels and evidence.distinct[j] > 2]
     q = extremes.q[:, far] / extremes.rows.root_precision[far]
@@ -197,7 +195,7 @@ def influence(evidence: Evidence, group: Group | None) -> Finding:
     """Cook's distance. A row that moves the fit is flagged if it also disagrees with the others."""
     check, model, rows = "influence", evidence.model, evidence.scan.extremes.rows
     df, k, h = model.df_resid, max(model.nobs - model.df_resid, 1), rows.leverage
-    cooks = rows.standardised**2 * h / (k * np.maximum(1 - h, 1e-300))
+    cooks = rows.cooks_d(k)
     order = np.argsort(-cooks.round(12), kind="stable")[:5]
     deletions = {
         j: own for j in order.tolist() if cooks[j] > 0 and (own := Deletion.of(evidence, np.array([j])))
@@ -214,9 +212,8 @@ def influence(evidence: Evidence, group: Group | None) -> Finding:
         verdict = Verdict.FLAGGED
         sentences.append(
             "A group lies apart from the other rows and pulls the fit to itself: "
-            f"{_places(evidence, group.rows)} "
-            f"({chance(group.p)}). Dropping them all {group.deletion.words(evidence)}. Find out what sets "
-            "them apart."
+            f"{_places(evidence, group.rows)} ({chance(group.p)}). Dropping them all "
+            f"{group.deletion.words(evidence)}. Find out what sets them apart."
         )
     elif deletions:
         j = (wrong or strong or [*deletions])[0]
@@ -240,9 +237,8 @@ def influence(evidence: Evidence, group: Group | None) -> Finding:
         verdict = Verdict.FLAGGED
         sentences.append(
             f"Leverage is one in {_places(evidence, pinned)}: such a row alone sets a coefficient, so "
-            "nothing "
-            "can check it. Look for a wild value there, or a level that no other row has; correct it, "
-            "merge the level, or drop the row."
+            "nothing can check it. Look for a wild value there, or a level that no other row has; correct "
+            "it, merge the level, or drop the row."
         )
     if not sentences:
         return untested(check, "no row can move a coefficient")

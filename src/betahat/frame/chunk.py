@@ -18,7 +18,6 @@ from betahat.columns.levels import number_labels
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats, Indices
 from betahat.core.block import Block, Combinations
-from betahat.core.doubled import doubled
 from betahat.core.gram import Gram
 from betahat.errors import DataError
 from betahat.formula.tree import Column
@@ -75,7 +74,7 @@ class Chunk(RawChunk):
         """Of the model's raw columns and these further ones, under the fit's weights or the given ones."""
         block = self.block if weights is None else self.block.reweighted(np.where(self.keep, weights, 0))
         if beside:
-            block = block.extended(doubled(np.array([*beside.values()])), list(beside))
+            block = block.extended(list(beside), beside.values())
         return self.gram_of(block)
 
     # The fit

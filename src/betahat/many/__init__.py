@@ -1,1 +1,1 @@
-"""Many regressions at once: by group, by response, and over moving windows."""
+"""Many regressions at once: by group, formula, window, fold or subset of the terms."""

@@ -30,8 +30,8 @@ from betahat.formula.functions import learns
 from betahat.formula.tree import Call
 from betahat.frame.chunk import Chunk
 from betahat.frame.linear_forms import LinearForms, origins_of
+from betahat.many.blanked import Blanked
 from betahat.many.folds import Folds, of_groups, of_rows
-from betahat.many.held import Blanked
 from betahat.many.subsets import CHOSEN
 from betahat.model.fitting import fit_model
 from betahat.model.model import Model

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ from betahat.sources import Field, Source
 _SMALL = 2**12  # rows. Beyond that the fixed cost of a fit of its own no longer counts
 _LEFT_SIDE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*'|[^~`"'])*~""")
 
+Groups: TypeAlias = HeldGroups | StreamedGroups
 Outcome: TypeAlias = tuple[Model, Covariance] | BetahatError
 
 
@@ -49,13 +50,13 @@ class Each:
     specification: Specification  # for a list, of all its terms together
     models: Sequence[Specification]
     listed: bool
-    by: dict[str, Field]
-    keys: Keys  # each group's levels
-    order: Indices  # the groups, sorted by those
-    together: dict[int, list[Together]]  # by model
-    alone: dict[tuple[int, int], Outcome]  # by model and group
+    by: dict[str, Field] = field(default_factory=dict)
+    keys: Keys = ()  # each group's levels
+    order: Indices = field(default_factory=lambda: np.zeros(1, np.int64))  # the groups, sorted by those
+    together: dict[int, list[Together]] = field(default_factory=dict)  # by model
+    alone: dict[tuple[int, int], Outcome] = field(default_factory=dict)  # by model and group
     ungrouped: int = 0  # rows that have no group
-    rows: HeldGroups | StreamedGroups | None = None
+    rows: Groups | None = None
     kept_notes: tuple[str, ...] = ()  # on the data, where there are no rows to ask
     files: tuple[str, ...] = ()
 
@@ -114,76 +115,107 @@ def fit_each(
     client: Any,
 ) -> Each:
     """With a list of formulas, the `specification` names the columns of them all."""
-    return rebinding(lambda: _fit_each(specification, listed, source, by, client))
+    responses = range(len(specification.formula.responses))
+    models = listed or [_of_responses(specification, [r]) for r in responses]
+    each = Each(specification, models, bool(listed), files=source.files)
+
+    def fit() -> Each:
+        bound = specification.bind(source).watching(source, by, ())
+        whole = _held(source, bound, client) if by or not listed else None
+        if whole is None and not by:
+            return _by_passes(each, bound, source, client)
+        return _by_groups(each, bound, whole or source, by, client)
+
+    return rebinding(fit)
 
 
-def _fit_each(
-    specification: Specification,
-    listed: Sequence[Specification] | None,
-    source: Source,
-    by: Sequence[str],
-    client: Any,
-) -> Each:
-    models = listed or [
-        _of_responses(specification, [r]) for r in range(len(specification.formula.responses))
-    ]
-    bound = specification.bind(source).watching(source, by, ())
-    whole = _held(source, bound, client) if by or not listed else None
-    if whole is None and not by:
-        shared = fit_sharing(models, source, client)
-        outcomes = {(m, 0): shared.get(m) or _outcome(own, source, client) for m, own in enumerate(models)}
-        notes = tuple(reading_notes(map(source.notes, (*bound.numbers, *bound.labels)), {}))
-        one = np.zeros(1, np.int64)
-        return Each(
-            specification, models, bool(listed), {}, (), one, {}, outcomes, 0, None, notes, source.files
-        )
-    able = [m for m, model in enumerate(models) if _suits_the_kernel(model, source, by)]
-    suited = [m for m in able if models[m].kind.batched and not models[m].formula.effects]  # sums will do
-    groups = (
-        HeldGroups.of(whole, by)
-        if whole
-        else StreamedGroups(source, bound, by, client).list_groups(models[suited[0]] if suited else None)
-    )
-    if not (count := len(groups.keys[0]) if by else 1):
+def _by_passes(each: Each, bound: BoundFormula, source: Source, client: Any) -> Each:
+    """Models of all the rows, which share what passes they can."""
+    shared = fit_sharing(each.models, source, client)
+    alone = {(m, 0): shared.get(m) or _outcome(own, source, client) for m, own in enumerate(each.models)}
+    notes = reading_notes(map(source.notes, (*bound.numbers, *bound.labels)), {})
+    return replace(each, alone=alone, kept_notes=tuple(notes))
+
+
+def _by_groups(each: Each, bound: BoundFormula, rows: Whole | Source, by: Sequence[str], client: Any) -> Each:
+    """Without `by`, all the rows are one group."""
+    source = rows.source if isinstance(rows, Whole) else rows
+    able = {m: model for m, model in enumerate(each.models) if _suits_the_kernel(model, source, by)}
+    summed = {m: model for m, model in able.items() if model.kind.batched and not model.formula.effects}
+    groups: Groups
+    if isinstance(rows, Whole):
+        groups = HeldGroups.of(rows, by)
+    else:
+        groups = StreamedGroups(source, bound, by, client).list_groups(next(iter(summed.values()), None))
+    if not len(groups.sizes):
         where = "" if bound.formula.where is None else ", or fails where="
         raise DataError(f"There are no usable rows: each has a gap in a `by` column{where}.")
-    together: dict[int, list[Together]] = {}
-    if listed or len(suited) < len(models):
-        together = {m: groups.together(models[m])[0] for m in suited}
-    else:
-        for chosen in groups.sharing_rows(specification):
-            together.update(zip(chosen, groups.together(_of_responses(specification, chosen)), strict=True))
-    if by and (by_rows := {m: models[m] for m in able if m not in suited}):
-        together |= _small_groups(groups, by_rows)
-    left = np.ones((len(models), count), bool)
-    alone: dict[tuple[int, int], Outcome] = {}
-    for m, parts in together.items():
-        for j, part in enumerate(parts):
-            left[m, part.groups] = False
-            if (short := part.figures.nobs < part.design.width).any():
-                sizes = zip(part.groups[short].tolist(), part.figures.nobs[short].tolist(), strict=True)
-                alone |= {(m, group): too_few_rows(part.design.width, int(nobs)) for group, nobs in sizes}
-                parts[j] = part.only(~short)
-        parts[:] = [part for part in parts if len(part.groups)]
-    for group, rows in groups.rows_of_each(np.flatnonzero(left.any(axis=0))):
-        for m in np.flatnonzero(left[:, group]).tolist():
-            found = _outcome(models[m], rows, client if rows.size is None else None)
-            alone[m, group] = found if whole else lighter(found, "they were streamed")
+    together = _from_sums(each, groups, summed)
+    if by and (others := {m: model for m, model in able.items() if m not in summed}):
+        together |= _small_groups(groups, others)
+    alone = _the_rest(each.models, groups, together, client)
+    alone |= _take_out_short(together)  # only now, so that they were not fitted again
     fields = {name: bound.labels[name] for name in by}
-    order = sorted_groups(groups.keys, list(fields.values())) if by else np.zeros(1, np.int64)
-    found_all = (order, together, dict(sorted(alone.items())), groups.ungrouped, groups, (), source.files)
-    return Each(specification, models, bool(listed), fields, groups.keys, *found_all)
+    return replace(
+        each,
+        by=fields,
+        keys=groups.keys,
+        order=sorted_groups(groups.keys, list(fields.values())) if by else each.order,
+        together=together,
+        alone=dict(sorted(alone.items())),
+        ungrouped=groups.ungrouped,
+        rows=groups,
+    )
 
 
-def _small_groups(
-    groups: HeldGroups | StreamedGroups, models: Mapping[int, Specification]
-) -> dict[int, list[Together]]:
+def _from_sums(each: Each, groups: Groups, models: Mapping[int, Specification]) -> dict[int, list[Together]]:
+    """For models that need only sums over each group's rows."""
+    if each.listed or len(models) < len(each.models):
+        return {m: groups.together(model)[0] for m, model in models.items()}
+    found: dict[int, list[Together]] = {}
+    for chosen in groups.sharing_rows(each.specification):
+        found.update(zip(chosen, groups.together(_of_responses(each.specification, chosen)), strict=True))
+    return found
+
+
+def _small_groups(groups: Groups, models: Mapping[int, Specification]) -> dict[int, list[Together]]:
     """For models that need all the rows of a group at once."""
     parts: dict[int, list[Together]] = {m: [] for m in models}
     for own, held in groups.held(np.flatnonzero(groups.sizes <= _SMALL)):
         for m, model in models.items():
             parts[m] += [part._replace(groups=own[part.groups]) for part in held.together(model)[0]]
     return {m: Together.joined(own) for m, own in parts.items()}
+
+
+def _the_rest(
+    models: Sequence[Specification], groups: Groups, together: Mapping[int, list[Together]], client: Any
+) -> dict[tuple[int, int], Outcome]:
+    """One by one."""
+    left, alone = np.ones((len(models), len(groups.sizes)), bool), {}
+    for m, parts in together.items():
+        for part in parts:
+            left[m, part.groups] = False
+    for group, rows in groups.rows_of_each(np.flatnonzero(left.any(axis=0))):
+        for m in np.flatnonzero(left[:, group]).tolist():
+            found = _outcome(models[m], rows, client if rows.size is None else None)
+            alone[m, group] = (
+                found if isinstance(groups, HeldGroups) else lighter(found, "they were streamed")
+            )
+    return alone
+
+
+def _take_out_short(together: dict[int, list[Together]]) -> dict[tuple[int, int], Outcome]:
+    """Groups with fewer rows than columns get their errors instead."""
+    errors: dict[tuple[int, int], Outcome] = {}
+    for m, parts in together.items():
+        together[m] = []
+        for part in parts:
+            short = part.figures.nobs < part.design.width
+            for group, nobs in zip(part.groups[short].tolist(), part.figures.nobs[short], strict=True):
+                errors[m, group] = too_few_rows(part.design.width, int(nobs))
+            if not short.all():
+                together[m].append(part.only(~short))
+    return errors
 
 
 def _held(source: Source, bound: BoundFormula, client: Any) -> Whole | None:

@@ -9,20 +9,16 @@ import numpy as np
 
 from betahat.caching import cached_property
 from betahat.columns.bound_formula import WHERE, BoundFormula
-from betahat.columns.design import Design
 from betahat.columns.groups import Keys, combined
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.codes import factorise
-from betahat.core.many import Regressions
 from betahat.errors import DataError
 from betahat.frame.model_frame import not_distributed, rebinding
 from betahat.frame.raw_chunk import data_changed
-from betahat.many.references import of_factors
 from betahat.model.least_squares import no_rows
 from betahat.sources import Batch, Field, Labels, Source
 from betahat.sources.memory import HeldBatch
 from betahat.sources.spelling import typed_alike
-from betahat.sources.wrappers import SourceWrapper
 
 _MOST_ROWS = 2**31 - 1  # codes have 32 bits
 
@@ -125,10 +121,10 @@ class Subset(Source):
 
 
 def groups_in(whole: Batch, by: Sequence[str]) -> tuple[Codes, Keys]:
-    """Each row's group, or -1 where a `by` column is missing; and each group's levels."""
+    """Each row's group, or -1 where a `by` column has a gap; and each group's levels. Some have no row."""
     if not by:
         return np.zeros(whole.size, np.int32), ()
-    first, *others = (whole.labels(name).tight() for name in by)
+    first, *others = map(whole.labels, by)
     if not others:
         return first.codes, (first.levels,)
     complete = np.flatnonzero(np.min([column.codes for column in (first, *others)], axis=0) >= 0)
@@ -145,41 +141,3 @@ def selected_in(whole: Whole) -> Flags | None:
     if not (selected := ~np.isnan(whole.numbers(WHERE))).any():
         raise no_rows({"where": whole.size})
     return selected
-
-
-def regressions(design: Design) -> Regressions:
-    of_factor = np.pad(of_factors(design), (0, len(design.tolerance) - design.width))
-    return Regressions(design.width, design.intercept, design.tolerance, design.rounding, of_factor)
-
-
-class Blanked(SourceWrapper):
-    """A source with some of its rows served empty, so that any model drops them."""
-
-    def __init__(self, inner: Source, blank: Flags) -> None:
-        super().__init__(inner)
-        self.meanings, self._blank = inner.meanings, blank
-
-    def count_totals(self) -> int:
-        return 0
-
-    def batches(self, numbers: Sequence[str], labels: Sequence[str], rows: int) -> Iterator[Batch]:
-        for batch in self._inner.batches(numbers, labels, rows):
-            yield _BlankedBatch(batch, self._blank[batch.start : batch.start + batch.size])
-
-
-class _BlankedBatch(Batch):
-    def __init__(self, batch: Batch, blank: Flags) -> None:
-        self._batch, self._blank, self.start, self.size = batch, blank, batch.start, batch.size
-
-    def numbers(self, name: str) -> Floats:
-        return np.where(self._blank, np.nan, self._batch.numbers(name))
-
-    def remainder(self, name: str) -> Floats | None:
-        return self._batch.remainder(name)
-
-    def labels(self, name: str) -> Labels:
-        whole = self._batch.labels(name)
-        return Labels(np.where(self._blank, -1, whole.codes), whole.levels, loose=True)
-
-    def place(self, row: int) -> str:
-        return self._batch.place(row)

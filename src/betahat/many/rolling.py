@@ -22,8 +22,9 @@ from betahat.formula.tree import Formula
 from betahat.frame.chunk import Chunk
 from betahat.frame.linear_forms import LinearForms
 from betahat.frame.model_frame import ModelFrame
-from betahat.many.held import Chosen, Subset, Whole, groups_in, regressions, selected_in
+from betahat.many.held import Chosen, Subset, Whole, groups_in, selected_in
 from betahat.many.references import against_aliased
+from betahat.many.together import regressions
 from betahat.many.windows import Window
 from betahat.model.least_squares import Totals, design_for, read, solve_design
 from betahat.sources import Source
@@ -77,17 +78,18 @@ def roll(
         notes.append(
             f"Some rows share a value of {time}, and stay in the order given. For a panel, pass by= as well."
         )
-    if not (found.nobs >= least).any():
-        notes.append(
-            f"No window has {counted(least, 'complete row')}, so every result is NaN. Lower min_rows."
-        )
-    elif never := [
-        name for name, values in zip(design.names, found.coef, strict=True) if np.isnan(values).all()
-    ]:
-        notes.append(
-            f"No window determines {listing(never)}: each is aliased there, or lacks its reference level."
-        )
+    notes += _absences(design, found, least)
     return _columns(design, chunk, found), notes
+
+
+def _absences(design: Design, found: _Windows, least: int) -> list[str]:
+    if not (found.nobs >= least).any():
+        return [f"No window has {counted(least, 'complete row')}, so every result is NaN. Lower min_rows."]
+    if never := [name for name, own in zip(design.names, found.coef, strict=True) if np.isnan(own).all()]:
+        return [
+            f"No window determines {listing(never)}: each is aliased there, or lacks its reference level."
+        ]
+    return []
 
 
 def _check(bound: BoundFormula, window: Window, time: str | None) -> None:

@@ -168,9 +168,7 @@ def _list(by: Sequence[str], summarise: bool, chunk: Chunk) -> list[_Listed]:
 
 
 def _piled(first: list[_Listed], second: list[_Listed]) -> list[_Listed]:
-    """Parts are joined only once they have doubled, or a file in the order of its groups would take
-    squares.
-    """
+    """Parts are joined only once they have doubled, or sorted groups would take quadratic time."""
     first += second
     return [_joined(first)] if sum(len(part.sizes) for part in first[1:]) > len(first[0].sizes) else first
 

@@ -36,12 +36,8 @@ TermSet: TypeAlias = frozenset[int]  # places among the formula's terms
 
 class _SubsetStatistics(Statistics[Floats]):
     def __init__(self, full: Model, left_out: Indices, rss: Floats) -> None:
-        self.nobs, self.centred, self.log_weight, self.tss = (
-            full.nobs,
-            full.centred,
-            full.log_weight,
-            rounded(full.tss),
-        )
+        self.nobs, self.centred, self.log_weight = full.nobs, full.centred, full.log_weight
+        self.tss = rounded(full.tss)
         self.df_resid, self.rss = full.df_resid + left_out, rss
         self.explained = (self.tss - rss) * (self.nobs - self.df_resid > self.centred)
 
@@ -203,10 +199,8 @@ class _Candidates:
     def of(cls, full: Model, free: Sequence[int], parts: Sequence[TermSet]) -> _Candidates:
         own = [j for t in free for j in full.design.terms[t].columns]
         solution = full.restricted([*sorted(set(range(full.design.width)) - set(own)), *own])
-        root, ends = (
-            solution.root[0][-len(own) :, -len(own) :],
-            np.cumsum([0, *(len(full.design.terms[t].columns) for t in free)]),
-        )
+        root = solution.root[0][-len(own) :, -len(own) :]
+        ends = np.cumsum([0, *(len(full.design.terms[t].columns) for t in free)])
         return cls(
             root / lengths(root),
             solution.qty[-len(own) :] / square_root(full.rss),
@@ -218,8 +212,7 @@ class _Candidates:
         if len(self.root) > _MOST_COLUMNS:
             raise LimitError(
                 f"The terms to choose from have {len(self.root):,} columns, and the limit of an exact "
-                "search is "
-                f'{_MOST_COLUMNS}. Pass method="forward", or keep= for a factor with many levels.'
+                f'search is {_MOST_COLUMNS}. Pass method="forward", or keep= for a factor with many levels.'
             )
         eigenvalues = np.linalg.svd(self.root, compute_uv=False) ** 2
         if eigenvalues[-1] < _LEAST_EIGENVALUE:

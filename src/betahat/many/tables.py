@@ -33,6 +33,7 @@ from betahat.sources.label_codes import objects
 
 Columns = dict[str, NDArray[Any]]
 _TAILS = 2**13  # p-values for a thread at a time, which are most of the cost of a table
+_ADDED = ("statistic", "p", "low", "high", "p_unadjusted")  # the columns that `tidy` adds last
 ADJUSTMENTS = {"holm": holm, "bh": benjamini_hochberg}
 
 
@@ -44,9 +45,8 @@ def term_marks(each: Each) -> dict[Hashable, list[str]]:
     fits: dict[tuple[int, ...], Design | Model] = {key: found.design for key, found in _together(each)}
     fits |= {key: fit[0] for key, fit in each.alone.items() if not isinstance(fit, BetahatError)}
     marked: dict[Hashable, list[str]] = {}
-    for model in (
-        range(len(each.models)) if each.listed else [None]
-    ):  # formulas are not held against each other
+    rivals = range(len(each.models)) if each.listed else [None]  # formulas are not held against each other
+    for model in rivals:
         kinds = {key: _kind(fit) for key, fit in fits.items() if model in (None, key[0])}
         distinct = {kind: fits[key] for key, kind in kinds.items()}
         usual = of_all_rows([fit if isinstance(fit, Design) else fit.design for fit in distinct.values()])
@@ -213,9 +213,6 @@ def _stacked(each: Each, parts: Sequence[tuple[int, Any, Mapping[str, Any]]]) ->
         name = unused_name(name, (*columns, *body, *_ADDED))  # a `by` column never hides a result
         columns[name] = natural(levels, field)[each.order][places]
     return columns | body
-
-
-_ADDED = ("statistic", "p", "low", "high", "p_unadjusted")
 
 
 def natural(levels: NDArray[Any], field: Field) -> NDArray[Any]:

@@ -31,7 +31,7 @@ from betahat.errors import FormulaError, LimitError
 from betahat.frame.group_scores import FoldOfRuns, GroupForms, GroupScores, Runs
 from betahat.inference.specification import Specification
 from betahat.many.absorbing import Absorbed
-from betahat.many.held import regressions
+from betahat.many.references import of_factors
 
 _ROUNDING = 2.0**-50
 _MOST_SHRUNK = 1e4
@@ -91,12 +91,26 @@ class Together(NamedTuple):
         ]
 
 
+def regressions(design: Design) -> Regressions:
+    of_factor = np.pad(of_factors(design), (0, len(design.tolerance) - design.width))
+    return Regressions(design.width, design.intercept, design.tolerance, design.rounding, of_factor)
+
+
 class _Columns(NamedTuple):
     """Those of the groups that have the same levels."""
 
     design: Design
     regressions: Regressions
     coding: Sparse
+
+
+class _Solved(NamedTuple):
+    """Groups that have the same levels, as `Regressions.by_summary` leaves them."""
+
+    design: Design
+    groups: Indices
+    rows: Floats
+    eliminated: Floats
 
 
 @dataclass(frozen=True)
@@ -118,47 +132,51 @@ class GroupSolver:
             return results
         width = max(columns.design.width for columns, _ in alike)
         forms = np.zeros((2, count, 0 if kind == CLASSICAL else responses + width, len(grams.columns)))
-        head, solved = np.full((Figures.HEAD, responses, count), np.nan), []
+        solved = []
         for columns, chosen in alike:
-            nobs, log_weight = grams.tallies[chosen].T.copy()
-            shared, sound = _after_demeaning(columns, grams, absorbed, chosen)
-            rows, eliminated = shared.by_summary(grams.matrices, chosen, nobs, columns.coding, forms)
-            found = Figures(rows)
-            found.nobs[:], found.log_weight[:] = nobs, log_weight
-            # A full rank means that the rank rule has nothing to say, and so no reference has to move.
-            sure = (found.error < 1e-9) & (found.rank == columns.design.width) & sound
-            for r, used_up in enumerate((found.rank == nobs) & (sure | (nobs < columns.design.width))):
-                if absorbed is None:
-                    results[r] += self._used_up(
-                        columns.design, grams, chosen[used_up], rows[:, r, used_up], r
-                    )
+            rows, eliminated, sure = _solve_alike(columns, chosen, grams, absorbed, forms)
+            found, design = Figures(rows), columns.design
+            if absorbed is None:
+                for r, own in enumerate((found.rank == found.nobs) & (sure | (found.nobs < design.width))):
+                    results[r] += self._used_up(design, grams, chosen[own], rows[:, r, own], r)
             rank = found.rank if absorbed is None else found.rank + absorbed.rank[chosen]
             rows[:, ~(sure & (found.nobs > rank) & (found.rss > 0))] = np.nan
-            head[:, :, chosen] = rows[: Figures.HEAD]
-            solved.append((columns.design, chosen, rows, eliminated))
-        for r in range(responses):
-            effect = (
-                None
-                if absorbed is None
-                else absorbed.figures(grams.matrices, self.raw_columns.keys.index((-1 - r, 0, ())))
-            )
-            fits = Figures(head[:, r], self.specification.known_sigma, effect)
-            own = (
-                forms
-                if responses == 1 or not forms.size
-                else forms[:, :, [r, *range(responses, responses + width)]]
-            )
-            with np.errstate(all="ignore"):
-                scores = cache(partial(_scores, grams, own, fits, fold))
-                covariances = sandwiches(kind, fits, scores, absorbed and absorbed.levels)
-                for design, chosen, rows, work in solved:
-                    figures = Figures(
-                        rows[:, r], fits.known_sigma, None if effect is None else effect[:, chosen]
-                    )
-                    results[r].append(_together(design, chosen, figures, *covariances, work, r - responses))
+            solved.append(_Solved(design, chosen, rows, eliminated))
+        for r, parts in enumerate(results):
+            parts += self._with_errors(r, solved, grams, forms, fold, absorbed)
         return [
             [own._replace(groups=own.groups + first) for own in parts if len(own.groups)] for parts in results
         ]
+
+    @np.errstate(all="ignore")
+    def _with_errors(
+        self,
+        r: int,
+        solved: Sequence[_Solved],
+        grams: GroupGrams,
+        forms: Doubled,
+        fold: FoldOfRuns,
+        absorbed: Absorbed | None,
+    ) -> list[Together]:
+        """For one response. The scores of all the groups are summed at once, whatever their columns."""
+        sigma, responses = self.specification.known_sigma, len(self.raw_columns.responses)
+        head = np.full((Figures.HEAD, len(grams.tallies)), np.nan)
+        for own in solved:
+            head[:, own.groups] = own.rows[: Figures.HEAD, r]
+        effect = None if absorbed is None else absorbed.figures(grams.matrices, self._response_column(r))
+        fits = Figures(head, sigma, effect)
+        if responses > 1 and forms.size:
+            forms = forms[:, :, [r, *range(responses, forms.shape[2])]]
+        scores = cache(partial(_scores, grams, forms, fits, fold))
+        covariances = sandwiches(self.specification.kind, fits, scores, absorbed and absorbed.levels)
+        found = []
+        for design, groups, rows, eliminated in solved:
+            figures = Figures(rows[:, r], sigma, None if effect is None else effect[:, groups])
+            found.append(_together(design, groups, figures, *covariances, eliminated, r - responses))
+        return found
+
+    def _response_column(self, r: int) -> int:
+        return self.raw_columns.keys.index((-1 - r, 0, ()))
 
     def _used_up(
         self, design: Design, grams: GroupGrams, groups: Indices, rows: Floats, r: int
@@ -167,18 +185,11 @@ class GroupSolver:
         references = any(map(chosen_reference, self.raw_columns.bound.factors))  # which might be dropped
         if not len(groups) or references or self.specification.known_sigma:
             return []
-        y, count = self.raw_columns.keys.index((-1 - r, 0, ())), len(groups)
+        y, count = self._response_column(r), len(groups)
         weight, total, squares = (grams.matrices[0, groups, i, j] for i, j in ((0, 0), (0, y), (y, y)))
         figures, vcov = Figures(rows), np.full(count, self.specification.kind.name, object)
-        found = Together(
-            design,
-            groups,
-            figures,
-            figures.unit_se * np.nan,
-            np.zeros((1, count)),
-            np.full(count, np.nan),
-            vcov,
-        )
+        se, df, chi2 = figures.unit_se * np.nan, np.zeros((1, count)), np.full(count, np.nan)
+        found = Together(design, groups, figures, se, df, chi2, vcov)
         with np.errstate(all="ignore"):
             varies = squares - total**2 / weight > 1e-10 * squares  # a constant response has its own error
         return [found.only(varies & (figures.rss == 0))]
@@ -223,6 +234,19 @@ class GroupSolver:
             )
         except (FormulaError, LimitError):  # which each of these groups will report
             return None
+
+
+def _solve_alike(
+    columns: _Columns, chosen: Indices, grams: GroupGrams, absorbed: Absorbed | None, forms: Doubled
+) -> tuple[Floats, Floats, Flags]:
+    """As `Regressions.by_summary`; and which fits are sure to be those that `ols` would give."""
+    nobs, log_weight = grams.tallies[chosen].T.copy()
+    shared, sound = _after_demeaning(columns, grams, absorbed, chosen)
+    rows, eliminated = shared.by_summary(grams.matrices, chosen, nobs, columns.coding, forms)
+    found = Figures(rows)
+    found.nobs[:], found.log_weight[:] = nobs, log_weight
+    # A full rank means that the rank rule has nothing to say, and so no reference has to move.
+    return rows, eliminated, (found.error < 1e-9) & (found.rank == columns.design.width) & sound
 
 
 def _after_demeaning(

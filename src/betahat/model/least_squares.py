@@ -170,5 +170,5 @@ def _refined_gram(forms: LinearForms, chunk: Chunk) -> Gram:
     count, grams = forms.matrix.shape[2], []
     for part in chunk.parts(count):
         refined = part.block.doubled_values(forms.on(part.block))
-        grams.append(part.gram_of(part.block.extended(refined, [f"refined {j}" for j in range(count)])))
+        grams.append(part.gram_of(part.block.extended([f"refined {j}" for j in range(count)], *refined)))
     return reduce(Gram.merge, grams)

@@ -43,9 +43,9 @@ class Bootstrapped:
     low: Floats
     high: Floats
     units: int
-    weights: Weights | None
     reasons: Sequence[str]  # for what is NaN
     remarks: Sequence[str]
+    weights: Weights | None = None
 
     @property
     def statistic(self) -> Floats:
@@ -132,8 +132,9 @@ def _wild(
                 "value at this level, however far off it is."
             )
     count = weights.units if weights else 0
-    found = draws, se, p, low, high, count, weights, reasons, remarks
-    return Bootstrapped("wild", theory, units.cluster, level, seed, *found)
+    return Bootstrapped(
+        "wild", theory, units.cluster, level, seed, draws, se, p, low, high, count, reasons, remarks, weights
+    )
 
 
 def _pairs(
@@ -146,18 +147,8 @@ def _pairs(
     seed: int,
 ) -> Bootstrapped:
     """Percentile intervals, and the p-value that inverts them."""
-    model, count = units.model, len(expressions)
-    names = list(dict.fromkeys(name for own in expressions if not _linear(own) for name in columns_of(own)))
-    parts = [hypotheses.linearise(model, Column(name)) for name in names]
-    loadings = [model.loadings(part.gradient[:, None])[0] for part in parts]
-    found = PairsDraws.of(units, np.hstack([theory.loadings, *loadings]), reps, seed)
-    values = np.append(theory.values, [float(part.value) for part in parts]) + model.sigma * found.changes
-    coefficients = Evaluator(GivenRows(reps, dict(zip(names, values.T[count:], strict=True))), {})
-    draws = np.column_stack(
-        [values[:, j] if _linear(own) else coefficients.numbers(own) for j, own in enumerate(expressions)]
-    )
-    draws[~np.isfinite(draws) | np.isnan(theory.se)] = np.nan
-    se, p, low, high = np.full((4, count), np.nan)
+    draws, count = _drawn_values(units, theory, expressions, reps, seed)
+    se, p, low, high = np.full((4, len(expressions)), np.nan)
     remarks = []
     for j in np.flatnonzero(np.isfinite(theory.se)):
         own = draws[np.isfinite(draws[:, j]), j]
@@ -170,10 +161,29 @@ def _pairs(
         se[j] = lengths((own - own.mean())[:, None])[0] / math.sqrt(len(own) - 1)
         p[j] = min(2 * min(np.mean(own <= 0), np.mean(own >= 0)), 1)
         low[j], high[j] = np.quantile(own, [(1 - level) / 2, (1 + level) / 2], method="weibull")
-    if found.units < _FEW_FOR_PAIRS:
+    if count < _FEW_FOR_PAIRS:
         remarks.append(
-            f"With {counted(found.units, 'cluster' if units.cluster else 'row')} these intervals tend to be "
+            f"With {counted(count, 'cluster' if units.cluster else 'row')} these intervals tend to be "
             'too short. For a linear expression, method="wild" keeps its level better.'
         )
-    figures = draws, se, p, low, high, found.units, None, reasons, remarks
-    return Bootstrapped("pairs", theory, units.cluster, level, seed, *figures)
+    return Bootstrapped(
+        "pairs", theory, units.cluster, level, seed, draws, se, p, low, high, count, reasons, remarks
+    )
+
+
+def _drawn_values(
+    units: Units, theory: Estimates, expressions: Sequence[Expression], reps: int, seed: int
+) -> tuple[Floats, int]:
+    """A column for each expression, and the number of units. A curved one comes from its coefficients."""
+    model, linear = units.model, len(expressions)
+    names = list(dict.fromkeys(name for own in expressions if not _linear(own) for name in columns_of(own)))
+    parts = [hypotheses.linearise(model, Column(name)) for name in names]
+    loadings = [model.loadings(part.gradient[:, None])[0] for part in parts]
+    found = PairsDraws.of(units, np.hstack([theory.loadings, *loadings]), reps, seed)
+    values = np.append(theory.values, [float(part.value) for part in parts]) + model.sigma * found.changes
+    coefficients = Evaluator(GivenRows(reps, dict(zip(names, values.T[linear:], strict=True))), {})
+    draws = np.column_stack(
+        [values[:, j] if _linear(own) else coefficients.numbers(own) for j, own in enumerate(expressions)]
+    )
+    draws[~np.isfinite(draws) | np.isnan(theory.se)] = np.nan
+    return draws, found.units
