@@ -113,6 +113,37 @@ def test_weighted_cr2_beside_cluster_effects_follows_the_dense_formulas(data):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("cluster", ["few", "many"])
+def test_cr2_keeps_its_degrees_of_freedom_beside_a_leverage_near_one(data, cluster, weights):
+    rows = data.dropna().reset_index(drop=True)
+    rows.loc[0, "x"], rows.loc[1, "z"] = 4e5, -1e5
+    x = np.hstack([rows[NAMES], pd.get_dummies(rows["worker"]).to_numpy(float)])
+    root = np.sqrt(rows[[weights]].to_numpy()) if weights else np.ones((len(x), 1))
+    pull = np.linalg.pinv(x * root) * root.T
+    maker, parts = np.eye(len(x)) - x @ pull, []
+    for own in rows.groupby(cluster).indices.values():
+        left, _, right = np.linalg.svd(maker[own], full_matrices=False)
+        parts.append(right.T @ left.T @ pull[:2, own].T)
+    parts = np.array(parts)
+    p = np.einsum("gis,hit->ghst", parts, parts)
+    each = np.einsum("ggss->s", p) ** 2 / np.einsum("ghss,ghss->s", p, p)
+    change = np.linalg.inv(np.linalg.cholesky(np.einsum("ggst->st", p)))
+    p = change @ p @ change.T
+    joint = 6 / (np.einsum("ghst,ghts->", p, p) + np.square(np.einsum("ghss->gh", p)).sum())
+    for fit in both(rows, "worker", vcov=bh.Cluster(cluster, kind="CR2"), weights=weights):
+        assert_close([*figures(fit)[2:4], figures(fit)[-1] + 1], [*each, joint], 1e-5)
+
+
+@pytest.mark.parametrize("effects", ["worker[t] + firm", "year + plant[t]"])
+@pytest.mark.parametrize("vcov", ["classical", "HC1"])
+def test_a_gap_in_one_new_row_leaves_the_others_their_intervals(data, effects, vcov):
+    new = data.assign(t=data["t"].mask(data.index % 3 == 0))
+    found, truth = (fit.predict(new, interval="confidence") for fit in both(data, effects, vcov=vcov))
+    assert truth["se"].notna().sum() > 250
+    np.testing.assert_allclose(found[PREDICTED], truth[PREDICTED], 1e-7)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("kind", ["CR2", "CR3"])
 @pytest.mark.parametrize("cluster", ["few", "many"])
 def test_a_coefficient_that_one_cluster_decides_has_no_error(data, cluster, kind, weights, tmp_path):

@@ -26,6 +26,9 @@ from betahat.frame.scores import ClusterRows
 _LIGHT = 1 / 16  # with a leverage below this, a series is quicker than eigenvalues
 _MOST_WORK = 3e10  # multiplications for the degrees of freedom of a joint test: some seconds
 _HELD_VALUES = 2**25
+# Sums over all pairs of clusters give each one's pair with itself too, which is taken off again. Where the
+# adjustment magnifies a cluster so much, that would cancel, and its pairs are summed one by one.
+STEEP = 1e3
 
 
 class _Heavy(NamedTuple):
@@ -182,8 +185,8 @@ class Satterthwaite:
         return float(q * (q + 1) / variance)
 
     def _parts(self, loadings: Floats) -> tuple[Floats, Floats, float]:
-        """z; and what the P[s, t, g, g] add to the sums of squares that z alone would give: for each s and t,
-        and for their trace.
+        """z, with zeros for steep clusters; and what to add to the sums of squares that it gives: for each s
+        and t, and for their trace.
         """
         of, q = self._of, loadings.shape[1]
         z = np.empty((q, of.groups.size, of.width))
@@ -202,9 +205,16 @@ class Satterthwaite:
             return added(plain[:, :, of.v] @ loadings, found)
 
         sums = list(ordered_map(light, of.groups.spans(of.width**2))) if of.light.any() else []
+        steep: list[int] = []
         for own in of.heavy:
             pulls, adjusted = own.seen @ loadings, own.adjusted @ loadings
             found = np.concatenate([adjusted.mT @ side[own.members] for side in of.sides], axis=2)
             z[:, own.clusters] = found.swapaxes(0, 1)
-            sums.append(added(pulls.mT @ pulls, found))
+            tame = np.square(adjusted).sum(axis=1).max(axis=1) < STEEP
+            sums.append(added(pulls.mT @ pulls, found * tame[:, None, None]))
+            steep += own.clusters[~tame].tolist()
+        for g in steep:
+            left, z[:, g] = np.array(of.times_k(z[:, g])), 0
+            p = z @ left.T
+            sums.append((2 * np.einsum("ths,sht->st", p, p), 2 * np.square(np.einsum("shs->h", p)).sum()))
         return z, sum((own for own, _ in sums), np.zeros((q, q))), sum(own for _, own in sums)

@@ -20,6 +20,7 @@ from betahat.core.fixed_effects.hat import HELD_VALUES, SPARSE_COST, Hat, crosse
 from betahat.core.lanczos import MOST_STEPS, SlowConvergenceError, inverse_power
 from betahat.core.row_groups import RowGroups
 from betahat.core.threads import ordered_map
+from betahat.covariance.leave_out import STEEP
 from betahat.covariance.sandwich import ORTHOGONAL
 from betahat.errors import DataError
 from betahat.frame.scores import ClusterRows
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _AT_ONCE = 2**19  # values of the columns that are adjusted
-_MOST_PAIRED = 2**13  # clusters, for a table with an entry for each pair
+_MOST_PAIRED, _PAIRED_AT_ONCE = 2**13, 256  # clusters, whose pairs are summed one by one
 _MOST_WORK = 3e12  # multiplications within dense products, for a joint test: about a minute
 
 
@@ -95,8 +96,9 @@ class _Lifted(NamedTuple):
     first: csr_array  # without the levels that lie within one cluster
     turned: csr_array  # the same times J
     others: csr_array
-    adjusted: Floats  # A V l
-    nested: csr_array  # the rest of the first
+
+    def take(self, clusters: Indices) -> _Lifted:
+        return _Lifted(*(own[clusters] for own in self))
 
 
 class SparseSatterthwaite:
@@ -116,16 +118,20 @@ class SparseSatterthwaite:
         basis = np.linalg.qr(loadings)[0]  # and then such that the P's sum to the identity
         seen = of.seen @ basis
         change = np.linalg.inv(np.linalg.cholesky(seen.T @ seen)).T
-        seen, lifted = seen @ change, [self._lifted(of.adjusted @ own) for own in (basis @ change).T]
-        own, low = np.empty((2, self._count, q, q))
+        seen, adjusted = seen @ change, of.adjusted @ (basis @ change)
+        lifted, nested = zip(*map(self._lifted, adjusted.T), strict=True)
+        own, whole, low = np.empty((3, self._count, q, q))
         for s, t in combinations_with_replacement(range(q), 2):
-            products = np.column_stack([seen[:, s] * seen[:, t], lifted[s].adjusted * lifted[t].adjusted])
-            within, whole = sum_by(of.rows.codes, self._count, products).T
-            nested = (self._turned(lifted[s].nested) * lifted[t].nested).sum(axis=1)
-            own[:, s, t] = own[:, t, s] = within
-            low[:, s, t] = low[:, t, s] = whole - within - nested
-        across = self._by_clusters(lifted) if self._paired else self._by_levels(lifted)
-        return float(q * (q + 1) / (across + _squares(own) - _squares(low)))
+            products = np.column_stack([seen[:, s] * seen[:, t], adjusted[:, s] * adjusted[:, t]])
+            own[:, s, t], whole[:, s, t] = sum_by(of.rows.codes, self._count, products).T
+            low[:, s, t] = (self._turned(nested[s]) * nested[t]).sum(axis=1)
+            own[:, t, s], whole[:, t, s], low[:, t, s] = own[:, s, t], whole[:, s, t], low[:, s, t]
+        singly = self._paired | (whole.max(axis=(1, 2)) > STEEP)
+        variance, rest = _squares(own) + self._by_clusters(lifted, singly), np.flatnonzero(~singly)
+        if len(rest):
+            lifted = tuple(part.take(rest) for part in lifted) if singly.any() else lifted
+            variance += self._by_levels(lifted) - _squares((whole - own - low)[rest])
+        return float(q * (q + 1) / variance)
 
     def _work(self) -> float:
         width, count = len(self._hat.k), self._count
@@ -135,7 +141,8 @@ class SparseSatterthwaite:
     def _turned(self, first: csr_array) -> csr_array:
         return first if self._hat.j is None else first @ self._hat.j
 
-    def _lifted(self, adjusted: Floats) -> _Lifted:
+    def _lifted(self, adjusted: Floats) -> tuple[_Lifted, csr_array]:
+        """With the rest of its first part."""
         from scipy.sparse import csr_array, diags_array
 
         (starts, order), hat = self._of.groups, self._hat
@@ -143,7 +150,7 @@ class SparseSatterthwaite:
         first = sums @ hat.f
         spanning = first @ diags_array(self._spanning, format="csr")
         others = sums @ hat.z - first @ hat.c
-        return _Lifted(spanning, self._turned(spanning), others, adjusted, first - spanning)
+        return _Lifted(spanning, self._turned(spanning), others), first - spanning
 
     @cached_property
     def _spanning(self) -> Floats:
@@ -155,15 +162,25 @@ class SparseSatterthwaite:
         spanning[levels[cluster_of[levels] != owners]] = 1
         return np.resize(spanning, f.shape[1])
 
-    def _by_clusters(self, lifted: Sequence[_Lifted]) -> float:
-        total, traces = 0.0, np.zeros((self._count, self._count))
-        for s, left in enumerate(lifted):
-            others = np.ascontiguousarray(times_dense(left.others, self._hat.k).T)
-            for t, right in enumerate(lifted[s:], s):
-                p = times_dense(right.others, others) + crossed(right.first.T.tocsr(), left.turned.T.tocsr())
-                total += (1 if s == t else 2) * float(np.einsum("gh,hg->", p, p))
-                traces += p if s == t else 0
-        return total + float(np.einsum("gh,gh->", traces, traces))
+    def _by_clusters(self, lifted: Sequence[_Lifted], chosen: Flags) -> float:
+        """Over the pairs of two clusters of which either is chosen."""
+        total, order, count = 0.0, np.argsort(~chosen, kind="stable"), np.count_nonzero(chosen)
+        step = max(min(HELD_VALUES // max(self._count, len(lifted) * len(self._hat.k)), _PAIRED_AT_ONCE), 1)
+        for start in range(0, count, step):
+            lefts = [own.take(order[start : min(start + step, count)]) for own in lifted]
+            rights = [own.take(order[start:]) for own in lifted]
+            images = [np.ascontiguousarray(times_dense(own.others, self._hat.k).T) for own in lefts]
+            turned, firsts = [own.turned.T.tocsr() for own in lefts], [own.first.T.tocsr() for own in rights]
+            traces: Floats = np.zeros(1)
+            for s, t in combinations_with_replacement(range(len(lifted)), 2):
+                p = [
+                    np.tril(times_dense(rights[j].others, images[i]) + crossed(firsts[j], turned[i]), -1)
+                    for i, j in {(s, t), (t, s)}
+                ]
+                total += len(p) * float(np.einsum("gh,gh->", p[0], p[-1]))
+                traces = traces + p[0] if s == t else traces
+            total += float(np.einsum("gh,gh->", traces, traces))
+        return 2 * total
 
     def _by_levels(self, lifted: Sequence[_Lifted]) -> float:
         from scipy.sparse import vstack
@@ -171,9 +188,9 @@ class SparseSatterthwaite:
         total = 0.0
         for s, t in combinations_with_replacement(range(len(lifted)), 2):
             if s == t:
-                total += 2 * self._trace_of_square(*lifted[s][:3], *lifted[s][:3])
+                total += 2 * self._trace_of_square(*lifted[s], *lifted[s])
             else:
-                a, b = lifted[s][:3], lifted[t][:3]
+                a, b = lifted[s], lifted[t]
                 total += self._trace_of_square(
                     *(vstack(own, "csr") for own in zip(a + b, b + a, strict=True))
                 )

@@ -98,6 +98,7 @@ class Links(NamedTuple):
         old = np.flatnonzero(needed[self.codes[first]])
         known = (
             np.all([own >= 0 for own in codes], axis=0)
+            & np.isfinite(np.vstack(slopes)).all(axis=0)  # or its gap would spread through its level
             & needed[codes[first]]
             & (self.totals[first] > 0)[codes[first]]
         )
