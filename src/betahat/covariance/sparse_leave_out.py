@@ -134,8 +134,8 @@ class SparseSatterthwaite:
         return float(q * (q + 1) / variance)
 
     def _work(self) -> float:
-        width, count = len(self._hat.k), self._count
-        dense = count * width * (count + width) if self._paired else 2 * width**3
+        width, count, halves = len(self._hat.k), self._count, 1 if self._hat.j is None else 2
+        dense = count * width * (count + width) if self._paired else 2 * width**3 / halves
         return dense + SPARSE_COST * 100 * len(self._of.seen)
 
     def _turned(self, first: csr_array) -> csr_array:
@@ -199,9 +199,7 @@ class SparseSatterthwaite:
     def _trace_of_square(self, *sides: csr_array) -> float:
         """Of A K B', for A and B in their three parts each, whose A'B is symmetric."""
         _, turned, left, first, _, right = sides
-        k = self._hat.k
-        inner = times_dense(type(left)(crossed(left, right)), k)
-        total = float(np.einsum("ij,ji->", inner, inner))
+        k, total = self._hat.k, self._hat.trace_of_square(left, right)
         if not first.nnz:
             return total
         a, b = turned.T.tocsr(), first.T.tocsr()

@@ -105,6 +105,18 @@ class Hat:
             self.levels,
         )
 
+    def trace_of_square(self, a: csr_array, b: csr_array) -> float:
+        """Of a'b K, where a'b is symmetric."""
+        if self.j is None:
+            inner = _times(crossed(a, b), self.k)
+            return _trace(inner, inner)
+        # With a'b = [[S, C], [C', T]] and K = [[X, k], [k, 0]], four of the eight products will do.
+        u, v = slice(len(self.k) // 2), slice(len(self.k) // 2, None)
+        x, k, s = self.k[u, u], self.k[u, v], crossed(a[:, u], b[:, u])
+        total = 2 * _trace(_times(s, k), _times(crossed(a[:, v], b[:, v]), k))
+        sx, ck = _times(s, x), _times(crossed(a[:, u], b[:, v]), k)
+        return total + _trace(sx, sx) + 4 * _trace(sx, ck) + 2 * _trace(ck, ck)
+
     def blocks(self, members: Indices, real: Flags) -> Iterator[tuple[slice, Product]]:
         """I less the block of each cluster, whose rows are `members`; for some of the clusters at a time.
 
@@ -180,6 +192,17 @@ def _with_columns(matrix: csr_array, columns: Codes | Indices, width: int) -> cs
 def _runs(matrix: csr_array) -> Iterator[slice]:
     step = max(HELD_VALUES // max(matrix.shape[1], 1), 1)
     return (slice(start, start + step) for start in range(0, max(matrix.shape[0], 1), step))
+
+
+def _trace(a: Floats, b: Floats) -> float:
+    """Of a b."""
+    return float(np.einsum("ij,ji->", a, b))
+
+
+def _times(a: Floats, b: Floats) -> Floats:
+    from scipy.sparse import csr_array
+
+    return np.asarray((csr_array(a) if np.count_nonzero(a) * SPARSE_COST < a.size else a) @ b)
 
 
 def times_dense(a: csr_array, b: Floats) -> Floats:
