@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from betahat.columns.levels import in_order
 from betahat.core.arrays import Codes, Flags, Floats, Indices
-from betahat.core.codes import cross, factorise, occurring, recode, renumbered, sum_by
+from betahat.core.codes import cross, factorise, recode, sum_by, without_unused
 from betahat.core.threads import ordered_map
 from betahat.sources import Field, Labels
 from betahat.sources.label_codes import by_identity, merged, representatives, spell, through
@@ -52,9 +52,8 @@ def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
 
 def in_use(codes: Codes, keys: Keys, keep: Flags | None = None) -> tuple[Codes, Keys]:
     """Without the groups that have no row, or none to `keep`."""
-    used = occurring(codes, len(keys[0]), keep)
-    stand = keep is None and used[: np.count_nonzero(used)].all()  # only the last ones go
-    return codes if stand else renumbered(codes, used), tuple(levels[used] for levels in keys)
+    codes, used = without_unused(codes, len(keys[0]), keep)
+    return codes, tuple(levels[used] for levels in keys)
 
 
 def same_groups(first: Keys, second: Keys) -> bool:

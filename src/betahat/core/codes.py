@@ -45,6 +45,13 @@ def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
     return codes if used.all() else recode(codes, np.cumsum(used, dtype=np.int32) * used - 1, out)
 
 
+def without_unused(codes: Codes, count: int, keep: Flags | None = None) -> tuple[Codes, Flags]:
+    """Numbered without those that have no row, or none to `keep`; and which of the old ones are left."""
+    used = occurring(codes, count, keep)
+    stand = keep is None and used[: np.count_nonzero(used)].all()  # only the last ones go
+    return codes if stand else renumbered(codes, used), used
+
+
 def whole_quads(width: int) -> int:
     return -(-width // QUAD) * QUAD
 

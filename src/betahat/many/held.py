@@ -121,10 +121,10 @@ class Subset(Source):
 
 
 def groups_in(whole: Batch, by: Sequence[str]) -> tuple[Codes, Keys]:
-    """Each row's group, or -1 where a `by` column has a gap; and each group's levels. Some have no row."""
+    """Each row's group, or -1 where a `by` column is missing; and each group's levels."""
     if not by:
         return np.zeros(whole.size, np.int32), ()
-    first, *others = map(whole.labels, by)
+    first, *others = (whole.labels(name).tight() for name in by)
     if not others:
         return first.codes, (first.levels,)
     complete = np.flatnonzero(np.min([column.codes for column in (first, *others)], axis=0) >= 0)

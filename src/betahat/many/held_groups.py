@@ -44,18 +44,12 @@ class HeldGroups:
     @classmethod
     def of(cls, whole: Whole, by: Sequence[str]) -> HeldGroups:
         codes, keys = groups_in(whole, by)
-        selected = selected_in(whole)
-        if not by:
-            return cls(whole, keys, 0, None, np.array([0, whole.size]))
-        if selected is not None:
-            ungrouped = int(np.count_nonzero(selected & (codes < 0)))
-            codes, keys = in_use(codes, keys, selected)
-        order, starts = in_runs(codes, len(keys[0]))
-        if selected is None:
-            ungrouped = int(starts[0])
-        filled = np.diff(starts) > 0
-        starts = np.append(starts[0], starts[1:][filled])
-        return cls(whole, tuple(levels[filled] for levels in keys), ungrouped, order, starts)
+        if (selected := selected_in(whole)) is None or not by:
+            order, starts = in_runs(codes, len(keys[0]) if by else 1)
+            return cls(whole, keys, int(starts[0]), order, starts)
+        ungrouped = int(np.count_nonzero(selected & (codes < 0)))
+        codes, keys = in_use(codes, keys, selected)
+        return cls(whole, keys, ungrouped, *in_runs(codes, len(keys[0])))
 
     @property
     def notes(self) -> list[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Codes, Flags, Floats
 from betahat.core.arrow import Stored
-from betahat.core.codes import occurring, renumbered
+from betahat.core.codes import renumbered, without_unused
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 Flavour: TypeAlias = Literal["pandas", "polars"]
@@ -53,7 +53,10 @@ class Labels:
         return Labels(renumbered(self.codes, chosen), self.levels if chosen.all() else self.levels[chosen])
 
     def tight(self) -> Labels:
-        return self.only(occurring(self.codes, len(self.levels))) if self.loose else self
+        if not self.loose:
+            return self
+        codes, used = without_unused(self.codes, len(self.levels))
+        return Labels(codes, self.levels[used])
 
 
 class Batch(ABC):
