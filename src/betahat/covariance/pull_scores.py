@@ -1,16 +1,14 @@
 """The scores of any estimates that are linear in the response, for a fit whose rows are held in memory.
 
 Estimate j is the sum of pulls[i, j] times row i's weighted response. So its scores are its pulls times the
-residuals, whatever part the fixed effects have in it, and every kind of covariance can sum them. Estimates
-may be many, so `crossprod` gives only the diagonal.
+residuals, whatever part the fixed effects have in it, and every kind of covariance can sum them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,33 +16,27 @@ from betahat.columns.groups import join_keys
 from betahat.core.arrays import Floats
 from betahat.core.codes import sum_by
 from betahat.core.fixed_effects.hat import Hat
+from betahat.covariance.diagonal_scores import DiagonalScores
 from betahat.covariance.sparse_leave_out import SparseLeaveOut, blind_of
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Groups
 from betahat.frame.model_frame import ModelFrame
-from betahat.frame.scores import ClusterRows, Keyed, Result, Scores, Squares, Way
+from betahat.frame.scores import ClusterRows, Keyed, Squares, Way
 from betahat.model.model import Model
 from betahat.model.observations import Observations
 
 
 @dataclass(frozen=True)
-class PullScores(Scores):
+class PullScores(DiagonalScores):
     model: Model
     held: Observations
     pulls: Floats  # each column has length one
-    known: dict[Hashable, Any] = field(default_factory=dict)  # what other pulls do not change
 
     @classmethod
     def of(cls, model: Model, frame: ModelFrame, what: str, *, repeated: bool = False) -> PullScores:
         """With Q as the pulls."""
         held = Observations.of(model, frame, what, repeated=repeated)
         return cls(model, held, held.q.T)
-
-    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        if key not in self.known:
-            self.known[key] = work()
-        result: Result = self.known[key]
-        return result
 
     def _of_rows(self, name: str, values: Callable[[Chunk], Floats | None]) -> Floats:
         """One for a chunk that has none."""
@@ -68,8 +60,7 @@ class PullScores(Scores):
             return self.once("two-sided", lambda: self.hat().two_sided(self._root_precision))
         return self.once("hat", lambda: self.model.effects.hat(held.places, held.q, held.root))
 
-    @property
-    def _scores(self) -> Floats:
+    def _each_row(self) -> Floats:
         return self.pulls * self.held.residuals[:, None]
 
     def squares(self, power: int) -> Squares:
@@ -81,29 +72,16 @@ class PullScores(Scores):
         places = [f"row {row + 1:,}" for row in self.held.places[pinned]]
         return Squares(np.einsum("i,ij,ij->j", omega, self.pulls, self.pulls), self.pulls[pinned], places)
 
-    def _groups(self, way: Way) -> Groups:
-        return self.once(("groups", way), lambda: self.held.groups(*way))
+    def _find_groups(self, way: Way) -> Groups:
+        return self.held.groups(*way)
 
-    def _sums(self, way: Way, pulls: Floats) -> Floats:
-        groups = self._groups(way)
+    def _sums(self, way: Way, pulls: Floats | None = None) -> Floats:
+        groups, pulls = self._groups(way), self.pulls if pulls is None else pulls
         return sum_by(groups.codes, groups.size, pulls * self.held.residuals[:, None])
-
-    def by(self, *groupings: Sequence[str]) -> list[Keyed]:
-        ways = (Way(tuple(names)) for names in groupings)
-        return [Keyed(self._groups(way).keys, self._sums(way, self.pulls)) for way in ways]
-
-    def by_period(self, time: str) -> Keyed:
-        way = Way((), (time,))
-        keys = self._groups(way).keys
-        order = self.once("periods", lambda: np.lexsort(keys[::-1]))
-        return Keyed(tuple(own[order] for own in keys), self._sums(way, self.pulls)[order])
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         keys = self.once("keys", lambda: join_keys([own.keys(groups, orders) for own in self.held.chunks]))
-        return Keyed(keys, self._scores)
-
-    def fold(self, work: Callable[[Floats], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return work(self._scores)
+        return Keyed(keys, self._each_row())
 
     def clusters(self, way: Way, beside: Floats | None = None, *, two_sided: bool) -> ClusterRows:
         """Here the rows are as they were, and no columns go `beside` them."""
@@ -126,7 +104,3 @@ class PullScores(Scores):
         return blind_of(
             self.once(("blind", way), lambda: SparseLeaveOut(rows, self.hat(), None).mixture), rows.u
         )
-
-    @staticmethod
-    def crossprod(a: Floats, b: Floats | None = None) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", a, a if b is None else b))

@@ -1,26 +1,26 @@
 """The scores of many samples on one design, so that each kind of covariance gives their variances at once.
 
-Coefficient j is the sum of pulls[i, j] times observation i's weighted error, so only the diagonal of each
-sandwich is needed. Here a row of scores has an entry for each coefficient and sample, and a product is
-taken entry by entry. Pulls have length one: a variance is in units of the diagonal of inv(X'WX).
+Coefficient j is the sum of pulls[i, j] times observation i's weighted error. A row of scores has an entry for
+each coefficient and sample. Pulls have length one: a variance is in units of the diagonal of inv(X'WX).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from betahat.columns.groups import Keys, group_codes
-from betahat.core.arrays import Codes, Floats
+from betahat.core.arrays import Floats
 from betahat.core.codes import sum_by
 from betahat.covariance.covariance import VANISHED, Covariance
+from betahat.covariance.diagonal_scores import DiagonalScores
 from betahat.covariance.kind import CovarianceKind
 from betahat.frame.chunk import FULL_LEVERAGE
-from betahat.frame.scores import ClusterRows, Keyed, Result, Scores, Squares, Way
+from betahat.frame.derived import Groups
+from betahat.frame.scores import ClusterRows, Keyed, Squares, Way
 from betahat.planning.simulation.fixed_design import FixedDesign
 from betahat.sources.label_codes import representatives
 
@@ -28,17 +28,10 @@ _COEFFICIENTS = 64  # taken at a time
 
 
 @dataclass(frozen=True)
-class SampleScores(Scores):
+class SampleScores(DiagonalScores):
     fixed: FixedDesign
     unit: Floats  # the loadings of some coefficients, each of length one
     residuals: Floats  # weighted, with a row for each sample
-    known: dict[Hashable, Any] = field(default_factory=dict)  # what no sample changes
-
-    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        if key not in self.known:
-            self.known[key] = work()
-        result: Result = self.known[key]
-        return result
 
     @property
     def _pulls(self) -> Floats:
@@ -53,54 +46,37 @@ class SampleScores(Scores):
         places = [f"row {row + 1:,}" for row in self.fixed.places[pinned]]
         return Squares((np.square(self.residuals) @ weights).T.ravel(), q[pinned], places)
 
-    def _summed(self, codes: Codes, count: int, pulls: Floats) -> Floats:
+    def _each_row(self) -> Floats:
+        scores = self._pulls[:, :, None] * self.residuals.T[:, None, :]
+        return scores.reshape(len(scores), -1)
+
+    def _keys(self, way: Way) -> Keys:
+        return tuple(own for name in (*way.groups, *way.orders) for own in self.fixed.keys[name])
+
+    def _find_groups(self, way: Way) -> Groups:
+        codes, count = group_codes(keys := self._keys(way))
+        return Groups(codes, tuple(own[representatives(codes, count)] for own in keys))
+
+    def _sums(self, way: Way, pulls: Floats | None = None) -> Floats:
+        groups, pulls = self._groups(way), self._pulls if pulls is None else pulls
         residuals = np.ascontiguousarray(self.residuals.T)
-        return np.hstack([sum_by(codes, count, residuals * pull[:, None]) for pull in pulls.T])
-
-    def _groups(self, names: Sequence[str]) -> tuple[Codes, Keys]:
-        keys = tuple(own for name in names for own in self.fixed.keys[name])
-        codes, count = group_codes(keys)
-        return codes, tuple(own[representatives(codes, count)] for own in keys)
-
-    def _sums(self, names: Sequence[str]) -> Keyed:
-        codes, keys = self.once(tuple(names), lambda: self._groups(names))
-        return Keyed(keys, self._summed(codes, len(keys[0]), self._pulls))
-
-    def by(self, *groupings: Sequence[str]) -> list[Keyed]:
-        return list(map(self._sums, groupings))
-
-    def by_period(self, time: str) -> Keyed:
-        keys, sums = self._sums([time])
-        order = self.once("periods", lambda: np.lexsort(keys[::-1]))
-        return Keyed(tuple(own[order] for own in keys), sums[order])
+        return np.hstack([sum_by(groups.codes, groups.size, residuals * pull[:, None]) for pull in pulls.T])
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
-        keys = tuple(own for name in (*groups, *orders) for own in self.fixed.keys[name])
-        scores = self._pulls[:, :, None] * self.residuals.T[:, None, :]
-        return Keyed(keys, scores.reshape(len(scores), -1))
-
-    def fold(self, work: Callable[[Floats], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return work(self.rows((), ()).values)
+        return Keyed(self._keys(Way(tuple(groups), tuple(orders))), self._each_row())
 
     def clusters(self, way: Way, beside: Floats | None = None, *, two_sided: bool) -> ClusterRows:
-        names = way.groups + way.orders
-        (codes, keys), q = self.once(names, lambda: self._groups(names)), self.fixed.q
+        (codes, keys), q = self._groups(way), self.fixed.q
         if beside is not None:
             more = self.once("beside", lambda: (beside[:, self.fixed.places] * self.fixed.root_weight).T)
             q = self.once("q", partial(np.hstack, [q, more]))
         weight = (self.fixed.root_weight / self.fixed.root_weight.max())[:, None] if two_sided else 1.0
 
         def scores(adjusted: Floats) -> Floats:
-            return self._summed(
-                codes, len(keys[0]), self.once("adjusted", lambda: adjusted @ self.unit / weight)
-            )
+            return self._sums(way, self.once("adjusted", lambda: adjusted @ self.unit / weight))
 
         u, v = self.once("sides", lambda: (q / weight, q * weight)) if two_sided else (q, q)
         return ClusterRows(keys, codes, u, v, scores, q.shape[1] - len(self.unit))
-
-    @staticmethod
-    def crossprod(a: Floats, b: Floats | None = None) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", a, a if b is None else b))
 
 
 class Estimator:
