@@ -21,7 +21,7 @@ from betahat.columns.groups import Keys
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats
 from betahat.core.block import CONSTANT
-from betahat.core.codes import level_table, renumbered
+from betahat.core.codes import renumbered
 from betahat.core.fixed_effects.graph import EffectGraph, drop_singletons, level_totals
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.fixed_effects.solver import NotConvergedError
@@ -56,7 +56,7 @@ from betahat.model.least_squares import (
     source_remarks,
 )
 from betahat.model.model import Model, Rounding
-from betahat.model.narrowing import columns_among, narrowed_frame
+from betahat.model.narrowing import PickedLayers, columns_among, narrowed_frame
 from betahat.model.recovery import recovered
 from betahat.model.reference_levels import with_references
 
@@ -96,10 +96,7 @@ class Absorption(NamedTuple):
         if with_references(design, totals.gram, (gram, problem)) is not design:
             return None
         assert frame.derived.demeaning is not None
-        layers = [
-            layer._replace(table=_columns_of(layer.table, columns))
-            for layer in frame.derived.demeaning.layers
-        ]
+        layers = PickedLayers(frame.derived.demeaning.layers, columns)
         read = own if frame.distributed else _without_effects(own)
         narrow = narrowed_frame(frame, read).deriving(demeaning=Demeaning(design, layers))
         demeaned = _Demeaned(narrow, gram, problem, *(part[columns] for part in by_column))
@@ -139,13 +136,6 @@ class Absorption(NamedTuple):
                 list(map(grouping_of, formula.effects)), recover, graph.rank, self.totals.gram, graph
             ),
         )
-
-
-def _columns_of(table: Floats, columns: Sequence[int]) -> Floats:
-    picked = level_table(len(table), len(columns))
-    np.take(table, np.resize(columns, picked.shape[1]), axis=1, out=picked, mode="clip")
-    picked[:, len(columns) :] = 0
-    return picked
 
 
 def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:

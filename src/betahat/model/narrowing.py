@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
+import numpy as np
+
+from betahat.caching import cached_property
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.design import Design
 from betahat.columns.raw_columns import RESPONSE, Key, RawColumns
+from betahat.core.arrays import Floats
 from betahat.core.block import CONSTANT
+from betahat.core.codes import level_table
 from betahat.formula.tree import union_of
+from betahat.frame.derived import EffectValues
 from betahat.frame.model_frame import ModelFrame
 from betahat.model.least_squares import Totals
 
@@ -67,6 +73,31 @@ def columns_among(wide: Design, own: Design) -> list[int] | None:
         else next(t.columns for t in wide.terms if t.variables == response)
     )
     return [*(j for term in own.terms for j in spans[term.sides]), *y]
+
+
+@dataclass
+class PickedLayers(Sequence[EffectValues]):
+    """Some columns of the wide model's effects. Most fits never ask for them, so they are copied late."""
+
+    wide: Sequence[EffectValues]
+    columns: Sequence[int]
+
+    @cached_property
+    def _layers(self) -> list[EffectValues]:
+        return [own._replace(table=_columns_of(own.table, self.columns)) for own in self.wide]
+
+    def __len__(self) -> int:
+        return len(self.wide)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._layers[place]
+
+
+def _columns_of(table: Floats, columns: Sequence[int]) -> Floats:
+    picked = level_table(len(table), len(columns))
+    np.take(table, np.resize(columns, picked.shape[1]), axis=1, out=picked, mode="clip")
+    picked[:, len(columns) :] = 0
+    return picked
 
 
 def narrowed_frame(wide: ModelFrame, own: RawColumns) -> ModelFrame:
