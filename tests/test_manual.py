@@ -18,8 +18,14 @@ def code_in(page):
     return "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8")))
 
 
+def outputs_in(page):
+    """The blocks of text that directly follow an example."""
+    blocks = re.findall(r"(?ms)^```python\n(?:(?!^```).)*^```\n\n```text\n(.*?)^```", page.read_text("utf-8"))
+    return [" ".join(block.split()) for block in blocks]
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if code_in(page)], ids=lambda page: page.name)
-def test_a_pages_examples_run_as_one_script(page, tmp_path):
+def test_a_pages_examples_run_as_one_script_and_print_what_it_shows(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "page.py").write_text(code_in(page), encoding="utf-8")
     done = subprocess.run(
@@ -30,6 +36,8 @@ def test_a_pages_examples_run_as_one_script(page, tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stderr
+    printed = " ".join(done.stdout.split())
+    assert [shown for shown in outputs_in(page) if shown not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
