@@ -11,7 +11,7 @@ from typing import NamedTuple
 from betahat.present.table.comparison import Cell, Comparison, Line
 from betahat.terminal import width_of
 
-_PAGE = 345  # points across LaTeX's article, which is the narrowest page in common use
+_PAGE = 340  # points. LaTeX's article, the narrowest page in common use, has 345, and widths are estimates
 _MOST_LINES = 40
 _WRAPS = (*range(64, 20, -4), 20)  # characters in a line of a column
 _PIECE = re.compile(r"[^ :]{0,40}[ :]|[^ :]{1,40}")  # a line may end after each
