@@ -48,20 +48,34 @@ struct CellKey {
   bool operator==(const CellKey& other) const { return key == other.key && letter_size == other.letter_size; }
 };
 
+CellKey key_of_text(PyObject* text, Size row) {
+  const std::size_t letters = PyUnicode_GetLength(text);  // which also lays out a text that is not yet
+  const int letter_size = PyUnicode_KIND(text);
+  return {TextKey({static_cast<const char*>(PyUnicode_DATA(text)), letters * letter_size}), letter_size, row};
+}
+
 // Numbers the cells in order of appearance, and returns the first row of each code.
 std::vector<Size> number_cells(nb::handle array, const Array<std::int32_t>& codes) {
   const ArrayCells cells(array);
   Numbering<CellKey> numbering;
   numbering.number(cells.size(), [&, objects = cells.holds_objects()](Size row) {
     PyObject* cell = objects ? cells.object(row) : Py_None;
-    if (!PyUnicode_CheckExact(cell) || !PyUnicode_IS_COMPACT(cell)) return CellKey{TextKey(cells.bytes(row)), 0, row};
-    const int letter_size = PyUnicode_KIND(cell);
-    const std::size_t size = PyUnicode_GET_LENGTH(cell) * letter_size;
-    return CellKey{TextKey({static_cast<const char*>(PyUnicode_DATA(cell)), size}), letter_size, row};
+    return PyUnicode_CheckExact(cell) ? key_of_text(cell, row) : CellKey{TextKey(cells.bytes(row)), 0, row};
   }, sized(codes, cells.size()));
   std::vector<Size> rows;
   for (const CellKey& key : numbering.distinct) rows.push_back(key.row);
   return rows;
+}
+
+// Of texts and numbers, the same in every process.
+std::uint64_t fingerprint_cells(nb::handle array) {
+  const ArrayCells cells(array);
+  std::uint64_t found = 0;
+  for (Size row = 0, objects = cells.holds_objects(); row < cells.size(); row++) {
+    PyObject* cell = objects ? cells.object(row) : nullptr;
+    found = mix(found, !cell ? TextKey(cells.bytes(row)).hash() : PyUnicode_Check(cell) ? key_of_text(cell, row).hash() : nb::hash(cell));
+  }
+  return found;
 }
 
 // A float's NaN counts as None.

@@ -19,9 +19,14 @@ inline void mark_used(Factor factor, Size rows, const bool* keep, bool* used) {
   }
 }
 
+// Four stretches take turns, since in sorted rows each count would wait for the one before.
 inline void count_codes(Factor factor, Size rows, Size* counts) {
-  for (Size r = 0; r < rows; r++)
+  auto count = [=](Size r) {
     if (std::uint64_t code = factor.codes[r]; code < std::uint64_t(factor.cells)) counts[code]++;
+  };
+  const Size stretch = rows / 4;
+  for (Size r = 0; r < stretch; r++) count(r), count(r + stretch), count(r + 2 * stretch), count(r + 3 * stretch);
+  for (Size r = 4 * stretch; r < rows; r++) count(r);
 }
 
 // `table` has a new code for each old one.

@@ -144,8 +144,8 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
   }
 }
 
-void combine(const Rows& rows, double* origin, Matrix coefficients, bool exact, const Sinks& sinks, Census& census) {
-  Tile tile(rows, origin, nullptr, census, coefficients.rows);
+void combine(const Rows& rows, double* origin, Matrix coefficients, bool exact, const Sinks& sinks, RowMask& seen) {
+  Tile tile(rows, origin, nullptr, seen, coefficients.rows);
   if (exact) combine_tiles<true>(tile, coefficients, sinks);
   else combine_tiles<false>(tile, coefficients, sinks);
 }

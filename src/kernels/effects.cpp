@@ -110,10 +110,9 @@ void bind_cells(nb::module_& module) {
         active->sweep_effects(cells, first, last, width, sized(x, width * cells.levels), unless_empty(out, width * cells.levels),
                               own.empty() ? Owned{} : Owned{tables.data(), own[0].stride(0)});
       }, Unlocked())
-      .def("add_columns", [](const HeldCells& held, Size first, Size last, Size split, Out out) {
+      .def("add_columns", [](const HeldCells& held, Size first, Size last, Out out) {
         const Cells cells = held.within(first, last);
-        require(within(split, cells.n_others));
-        (cells.sloped ? add_columns<true> : add_columns<false>)(cells, first, last, split, sized(out, cells.levels * (cells.levels - cells.others[split].base)));
+        (cells.sloped ? add_columns<true> : add_columns<false>)(cells, first, last, sized(out, cells.levels * cells.levels));
       }, Unlocked())
       .def("quadratic_forms", [](const HeldCells& held, Size first, Size last, In middle, const Array<double>& out) {
         const Cells cells = held.within(first, last);

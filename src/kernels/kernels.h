@@ -69,7 +69,7 @@ struct Rows {
 };
 
 // What a pass saw.
-struct Census {
+struct RowMask {
   bool* keep;
   Size* dropped;   // by watched input, then by factor, then for zero weight
   double* ranges;  // lowest and highest kept value of each input
@@ -135,7 +135,7 @@ struct Regressions {
 };
 
 // Gram matrices of `width` raw columns, one in each row of `grams`, of which `count` are chosen.
-struct Summaries {
+struct Grams {
   Matrix grams;
   Size width;
   const Size* chosen;
@@ -186,18 +186,18 @@ struct GroupedRows {
 };
 
 struct Kernels {
-  void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, Census&);
-  void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, Census&);
+  void (*summarise)(const Rows&, double* origin, const double* scale, Matrix gram, RowMask&);
+  void (*combine)(const Rows&, double* origin, Matrix coefficients, bool exact, const Sinks&, RowMask&);
   Size (*border_width)(Matrix work);
   void (*settle)(Matrix work, Matrix pivots, const double* noise, Size candidates, Matrix border, Size first, Size last);
   void (*reduce)(Matrix work, Matrix pivots, Size first_pivot, Size last_pivot, Size first, Size last);
   void (*multiply)(Matrix out, const Entries&, Matrix right);
   void (*congruence)(Matrix out, const Entries&, Matrix middle);
   void (*sweep_effects)(Cells, Size first, Size last, Size width, const double* x, double* out, Owned);
-  void (*summarise_runs)(const Rows&, const Size* starts, Matrix grams, double* tallies, Census&);
-  void (*summarise_groups)(const Rows&, Factor groups, double* origin, Matrix grams, Census&);
-  void (*solve_summaries)(const Summaries&, const Entries&, const Regressions&, Matrix out);
-  void (*combine_runs)(const Rows&, const Size* starts, Matrix forms, bool exact, double* values, Census&);
+  void (*summarise_runs)(const Rows&, const Size* starts, Matrix grams, double* tallies, RowMask&);
+  void (*summarise_groups)(const Rows&, Factor groups, double* origin, Matrix grams, RowMask&);
+  void (*solve_grams)(const Grams&, const Entries&, const Regressions&, Matrix out);
+  void (*combine_runs)(const Rows&, const Size* starts, Matrix forms, bool exact, double* values, RowMask&);
   Size (*solve_windows)(const Windows&, const Regressions&, Size first, Size last, Matrix out);
   void (*scan_records)(const char* text, Size size, char separator, Records&);
   void (*extremes)(const Run*, Size rows, double& low, double& high);

@@ -14,24 +14,24 @@ INLINE Matrix unfolded(Matrix m, Size g, Size columns) {
 
 // A row of `grams` for each run. Its `tallies` are the count of its rows, or NaN where one
 // cannot be used, and the sum of their log weights.
-void summarise_runs(const Rows& rows, const Size* starts, Matrix grams, double* tallies, Census& census) {
+void summarise_runs(const Rows& rows, const Size* starts, Matrix grams, double* tallies, RowMask& seen) {
   OwnMatrix<double> zeros(1, rows.dense), gram(rows.width, rows.width);
-  Tile tile(rows, zeros.hi, nullptr, census);
-  Summariser summariser(tile, gram);
+  Tile tile(rows, zeros.hi, nullptr, seen);
+  Accumulator accumulator(tile, gram);
   for (Size g = 0; g < grams.rows; g++) {
     gram.clear();
     tile.restrict_to(starts[g], starts[g + 1]);
     double count = 0, logs = 0;
     while (tile.next()) {
       if (tile.empty()) continue;
-      summariser.add_tile(1);
+      accumulator.add_tile(1);
       count += double(tile.n_kept), logs += rows.weight < 0 ? 0 : log_weight(tile);
     }
-    summariser.finish();
+    accumulator.finish();
     const Matrix own = unfolded(grams, g, rows.width);
     std::memcpy(own.hi, gram.hi, 8 * grams.columns), std::memcpy(own.lo, gram.lo, 8 * grams.columns);
-    bool usable = rows.weight < 0 || census.ranges[2 * rows.weight] > 0;
-    for (Size i = 0; i < 2 * rows.n_inputs; i++) usable &= magnitude(census.ranges[i]) < INFINITY;
+    bool usable = rows.weight < 0 || seen.ranges[2 * rows.weight] > 0;
+    for (Size i = 0; i < 2 * rows.n_inputs; i++) usable &= magnitude(seen.ranges[i]) < INFINITY;
     tallies[2 * g] = usable || !count ? count : NAN, tallies[2 * g + 1] = logs;
   }
 }
@@ -59,7 +59,7 @@ void write_forms(const SmallSolver<T>& solver, Size l, const Entries& coding, Ma
 }
 
 template <class T>
-void solve_in_lanes(const Summaries& given, const Entries& coding, const Regressions& model, Matrix out) {
+void solve_in_lanes(const Grams& given, const Entries& coding, const Regressions& model, Matrix out) {
   constexpr Size lanes = sizeof(T) / sizeof(double);
   SmallSolver<T> solver(model);
   for (Size first = 0; first < given.count; first += lanes) {
@@ -89,17 +89,17 @@ void solve_in_lanes(const Summaries& given, const Entries& coding, const Regress
   }
 }
 
-// One regression for each chosen summary and each response. The entries of `coding` are whole numbers.
-void solve_summaries(const Summaries& given, const Entries& coding, const Regressions& model, Matrix out) {
+// One regression for each chosen Gram matrix and each response. The entries of `coding` are whole numbers.
+void solve_grams(const Grams& given, const Entries& coding, const Regressions& model, Matrix out) {
   if (model.columns + model.responses <= 64) solve_in_lanes<Vec>(given, coding, model, out);
   else solve_in_lanes<double>(given, coding, model, out);  // a long row fills the vectors by itself
 }
 
 // Each run has its own combinations, in a row of `forms`.
-void combine_runs(const Rows& rows, const Size* starts, Matrix forms, bool exact, double* values, Census& census) {
+void combine_runs(const Rows& rows, const Size* starts, Matrix forms, bool exact, double* values, RowMask& seen) {
   OwnMatrix<double> zeros(1, rows.dense);
   const Size count = forms.columns / rows.width;
-  Tile tile(rows, zeros.hi, nullptr, census, count);
+  Tile tile(rows, zeros.hi, nullptr, seen, count);
   const Sinks sinks{count, values, nullptr, nullptr, nullptr, 0};
   for (Size g = 0; g < forms.rows; g++) {
     tile.restrict_to(starts[g], starts[g + 1]);

@@ -7,7 +7,7 @@ namespace {
 
 // Each group's rows wait in a tray until they fill a few tiles. With a dozen groups the trays stay in the cache.
 // Row g of `grams` is added to. The rows have no layers, and those whose group is out of range are left out.
-void summarise_groups(const Rows& rows, Factor groups, double* origin, Matrix grams, Census& census) {
+void summarise_groups(const Rows& rows, Factor groups, double* origin, Matrix grams, RowMask& seen) {
   const Size count = groups.cells, full = 2 * ROWS + round_up(4 * rows.width * rows.width / rows.dense, ROWS);
   auto group_of = [&](Size r) { return std::uint64_t(groups.codes[r]) < std::uint64_t(count) ? Size(groups.codes[r]) : count; };
   Buffer<Size> starts(count + 2), ends(count + 1), filled(ROWS);
@@ -33,15 +33,15 @@ void summarise_groups(const Rows& rows, Factor groups, double* origin, Matrix gr
 
   Buffer<bool> keep(room);
   Buffer<Size> dropped(rows.n_factors + 1);  // which stays as it is: the trays hold only kept rows
-  Census unused{keep.data, dropped.data, ranges.data, 0, 0};
-  Tile source(read, origin, nullptr, census), tile(trays, origin, nullptr, unused);
+  RowMask unused{keep.data, dropped.data, ranges.data, 0, 0};
+  Tile source(read, origin, nullptr, seen), tile(trays, origin, nullptr, unused);
   OwnMatrix<double> gram(rows.width, rows.width);
-  Summariser summariser(tile, gram);
+  Accumulator accumulator(tile, gram);
   auto empty_tray = [&](Size g) {
     if (ends[g] == starts[g]) return;
     gram.clear(), tile.restrict_to(starts[g], ends[g]), ends[g] = starts[g];
-    while (tile.next()) summariser.add_tile(1);
-    summariser.finish();
+    while (tile.next()) accumulator.add_tile(1);
+    accumulator.finish();
     add_row(grams, g, {1, 0}, Matrix{gram.hi, gram.lo, 1, grams.columns}, 0, 0, grams.columns);
   };
 

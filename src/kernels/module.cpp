@@ -89,7 +89,7 @@ struct Block {
             layers.data(), Size(layers.size())};
   }
 
-  Census census(Array<bool>& keep, Array<Size>& dropped, Array<double, 2>& ranges) const {
+  RowMask seen(Array<bool>& keep, Array<Size>& dropped, Array<double, 2>& ranges) const {
     return {sized(keep, rows.size), sized(dropped, rows.watched_inputs + rows.n_factors + 1),
             sized(ranges, 2 * rows.n_inputs), 0, 0};
   }
@@ -148,9 +148,9 @@ void summarise_runs(const Block& block, Array<const Size> starts, Array<double, 
                     Array<bool> keep, Array<Size> dropped, Array<double, 2> ranges) {
   Matrix out = matrix(grams);
   require(out.columns == block.rows.width * block.rows.width);
-  Census census = block.census(keep, dropped, ranges);
+  RowMask seen = block.seen(keep, dropped, ranges);
   nb::gil_scoped_release unlocked;
-  active->summarise_runs(block.rows, runs(starts, out.rows, block), out, sized(tallies, 2 * out.rows), census);
+  active->summarise_runs(block.rows, runs(starts, out.rows, block), out, sized(tallies, 2 * out.rows), seen);
 }
 
 std::uint64_t summarise_groups(const Block& block, Array<const std::int32_t> codes, Array<double> origin, Array<double, 3> grams,
@@ -158,10 +158,10 @@ std::uint64_t summarise_groups(const Block& block, Array<const std::int32_t> cod
   const Rows& rows = block.rows;
   Matrix out = matrix(grams);
   require(out.columns == rows.width * rows.width && !rows.n_layers);
-  Census census = block.census(keep, dropped, ranges);
+  RowMask seen = block.seen(keep, dropped, ranges);
   nb::gil_scoped_release unlocked;
-  active->summarise_groups(rows, {sized(codes, rows.size), out.rows}, sized(origin, rows.width), out, census);
-  return census.fingerprint;
+  active->summarise_groups(rows, {sized(codes, rows.size), out.rows}, sized(origin, rows.width), out, seen);
+  return seen.fingerprint;
 }
 
 void combine_runs(const Block& block, Array<const Size> starts, Array<const double, 3> forms, bool exact,
@@ -169,23 +169,23 @@ void combine_runs(const Block& block, Array<const Size> starts, Array<const doub
   Matrix m = matrix(forms);
   Size count = values.shape(0);
   require(m.columns == count * block.rows.width);
-  Census census = block.census(keep, dropped, ranges);
+  RowMask seen = block.seen(keep, dropped, ranges);
   nb::gil_scoped_release unlocked;
-  active->combine_runs(block.rows, runs(starts, m.rows, block), m, exact, sized(values, count * block.rows.size), census);
+  active->combine_runs(block.rows, runs(starts, m.rows, block), m, exact, sized(values, count * block.rows.size), seen);
 }
 
-void solve_summaries(const Array<const double, 3>& grams, Size width, const Array<const Size>& chosen, const Array<const double>& nobs,
+void solve_grams(const Array<const double, 3>& grams, Size width, const Array<const Size>& chosen, const Array<const double>& nobs,
                      const Array<const Size>& rows, const Array<const Size>& columns, const Array<const double, 2>& values,
                      Size k, bool intercept, const Array<const double, 2>& facts, const Array<double, 2>& out,
                      const Array<double, 3>& eliminated, const Array<double, 3>& forms) {
   Regressions model = regressions(k, intercept, facts);
   Size size = facts.shape(1), count = chosen.size();
-  Summaries given{matrix(grams), width, chosen.data(), count, sized(nobs, count),
+  Grams given{matrix(grams), width, chosen.data(), count, sized(nobs, count),
                   unless_empty(eliminated, count * size * size), matrix(forms)};
   require(width > 0 && given.grams.columns == width * width);
   require(!given.eliminated || (given.forms.rows == given.grams.rows && given.forms.columns >= (model.responses + k) * width));
   for (Size g = 0; g < count; g++) require(within(chosen(g), given.grams.rows));
-  active->solve_summaries(given, entries(rows, columns, values, size, width), model, results(out, model, model.responses * count));
+  active->solve_grams(given, entries(rows, columns, values, size, width), model, results(out, model, model.responses * count));
 }
 
 // `pause` is a Python callable. While it runs, Python handles signals.
@@ -220,7 +220,7 @@ auto summarise(const Block& block, std::vector<Size> exponents, Array<double, 3>
   if (exponents.empty()) exponents.resize(rows.n_products + 1);
   require(Size(exponents.size()) == rows.n_products + 1);
   const Matrix out = shaped(sums, rows.width, rows.width);
-  Census census = block.census(keep, dropped, ranges);
+  RowMask seen = block.seen(keep, dropped, ranges);
   Size *scaled_by = sized(exponent, rows.width), of_weights = exponents.back() / 2;
   for (Size c = 0; c < rows.dense; c++) scaled_by[c] = exponents[c] + of_weights;
   for (const Slot& slot : block.slots)
@@ -230,16 +230,16 @@ auto summarise(const Block& block, std::vector<Size> exponents, Array<double, 3>
   for (Size own : exponents) scale.push_back(times_two_to(1, -own));
   {
     nb::gil_scoped_release unlocked;
-    active->summarise(rows, origin.data(), scale.data(), out, census);
+    active->summarise(rows, origin.data(), scale.data(), out, seen);
   }
   std::vector<int> bits(rows.n_inputs);
-  bool usable = rows.weight < 0 || !(census.ranges[2 * rows.weight] < 0), finite = true;
+  bool usable = rows.weight < 0 || !(seen.ranges[2 * rows.weight] < 0), finite = true;
   for (Size i = 0; i < rows.n_inputs; i++) {
-    const double peak = larger(std::fabs(census.ranges[2 * i]), std::fabs(census.ranges[2 * i + 1]));
+    const double peak = larger(std::fabs(seen.ranges[2 * i]), std::fabs(seen.ranges[2 * i + 1]));
     usable &= std::isfinite(peak), std::frexp(peak, &bits[i]);
   }
   for (Size j = 0; j < rows.width; j++) finite &= std::isfinite(out.hi[j * rows.width + j]);
-  return std::tuple(census.fingerprint, census.log_weight, usable ? std::optional(bits) : std::nullopt, finite);
+  return std::tuple(seen.fingerprint, seen.log_weight, usable ? std::optional(bits) : std::nullopt, finite);
 }
 
 void bind_rows(nb::module_& module) {
@@ -263,10 +263,10 @@ void bind_rows(nb::module_& module) {
              Sinks sinks{stored, unless_empty(values, parts * stored * rows.size), nullptr, unless_empty(squares, rows.size),
                          sums.data(), Size(sums.size())};
              if (parts == 2 && sinks.values) sinks.lows = sinks.values + stored * rows.size;
-             Census census = block.census(keep, dropped, ranges);
+             RowMask seen = block.seen(keep, dropped, ranges);
              nb::gil_scoped_release unlocked;
-             active->combine(rows, sized(origin, rows.dense), m, exact, sinks, census);
-             return census.fingerprint;
+             active->combine(rows, sized(origin, rows.dense), m, exact, sinks, seen);
+             return seen.fingerprint;
            });
 }
 
@@ -360,6 +360,7 @@ NB_MODULE(_kernels, module) {
       if (name == wanted) active = kernels;
   });
   module.def("number_cells", number_cells);
+  module.def("fingerprint_cells", fingerprint_cells);
   module.def("types_in", types_in);
   bind_rows(module);
   bind_algebra(module);
@@ -369,6 +370,6 @@ NB_MODULE(_kernels, module) {
   bind_reading(module);
   bind_row_groups(module);
   bind_subsets(module);
-  module.def("solve_summaries", solve_summaries, Unlocked());
+  module.def("solve_grams", solve_grams, Unlocked());
   module.def("solve_windows", solve_windows, Unlocked());
 }

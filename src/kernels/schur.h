@@ -27,14 +27,12 @@ class GroupFit {
   double value(Size e, Size c) const { return Sloped && cells.others[e].by ? cells.others[e].by[c] : 1; }
   double* sums_of(Size j) { return &sums[j * cells.levels]; }
 
-  // Returns how many of the levels belong to effects before `split`, which come first.
-  int take(Size g, Size split = 0) {
+  void take(Size g) {
     for (int t = 0, end = count; t < end; t++) places[met[t]] = -1;
     const Size begin = cells.starts[g], end = cells.starts[g + 1];
-    int before = 0, found = 0;
+    int found = 0;
     double total = 0;
-    for (Size e = 0; e < cells.n_others; e++) {
-      if (e == split) before = found;
+    for (Size e = 0; e < cells.n_others; e++)
       for (Size c = begin; c < end; c++) {
         if (!real(c)) continue;
         if (!e) total += weight_of(c);
@@ -46,34 +44,33 @@ class GroupFit {
         }
         for (Size j = 0; j < parts(); j++) sums_of(j)[place] += weight_of(c) * value(e, c) * column(j, c);
       }
-    }
     count = found, weight = total;
-    return before;
   }
 };
 
-// Adds the share of groups [first, last) to the columns of effects from `split` on. `out` has a row for each level.
+// Adds the share of groups [first, last) to `out`, which has a row and a column for each level.
 template <bool Sloped>
-void add_columns(Cells cells, Size first, Size last, Size split, double* out) {
+void add_columns(Cells cells, Size first, Size last, double* out) {
   GroupFit<Sloped> fit(cells);
-  const Size base = cells.others[split].base, width = cells.levels - base;
+  const Size width = cells.levels;
   std::vector<double> whole(width);
   for (Size g = first; g < last; g++) {
-    const int from = fit.take(g, split), count = fit.count, *met = fit.met.data();
+    fit.take(g);
+    const int count = fit.count, *met = fit.met.data();
     for (Size e = 0; e < cells.n_others; e++)
-      for (Size f = split; f < cells.n_others; f++)
+      for (Size f = 0; f < cells.n_others; f++)
         for (Size c = cells.starts[g]; c < cells.starts[g + 1]; c++)
-          if (fit.real(c)) out[fit.level(e, c) * width + fit.level(f, c) - base] += fit.weight_of(c) * fit.value(e, c) * fit.value(f, c);
-    const bool full = 2 * (count - from) >= width;  // then whole rows are quicker
+          if (fit.real(c)) out[fit.level(e, c) * width + fit.level(f, c)] += fit.weight_of(c) * fit.value(e, c) * fit.value(f, c);
+    const bool full = 2 * count >= width;  // then whole rows are quicker
     for (Size j = 0; j < fit.parts(); j++) {
       const double* sums = fit.sums_of(j);
       double* __restrict means = whole.data();
       if (full) std::fill_n(means, width, 0);
-      for (int u = from; u < count; u++) means[met[u] - base] = sums[u] / fit.weight;
+      for (int u = 0; u < count; u++) means[met[u]] = sums[u] / fit.weight;
       for (int t = 0; t < count; t++) {
         double *__restrict row = out + met[t] * width, sum = sums[t];
         if (full) for (Size u = 0; u < width; u++) row[u] -= sum * means[u];
-        else for (int u = from; u < count; u++) row[met[u] - base] -= sum * means[met[u] - base];
+        else for (int u = 0; u < count; u++) row[met[u]] -= sum * means[met[u]];
       }
     }
   }

@@ -16,9 +16,9 @@ constexpr Size GROUP = 6;   // a multiple of both sides
 constexpr Size STRIP = 72;  // columns that stay in the second-level cache while the others pass
 constexpr Size PATCH = STRIP + 8;  // `totals` writes past its three
 
-class Summariser {
+class Accumulator {
  public:
-  Summariser(Tile& tile, Matrix gram)
+  Accumulator(Tile& tile, Matrix gram)
       : tile(tile), rows(tile.rows), gram(gram), left(rows.n_products + GROUP), right(rows.n_products + GROUP),
         pitch(round_up(rows.dense, LANES > QUAD ? LANES : QUAD)), weighted(rows.weight < 0 ? 0 : 2 * rows.n_products * PITCH),
         across(rows.n_slots ? 2 * pitch * ROWS : 0), by_cell(2 * pitch * (rows.width - rows.dense)) {
@@ -212,17 +212,17 @@ double log_weight(const Tile& tile) {
 }
 
 // `scale` multiplies each product, and its last entry the weights.
-void gram_of(const Rows& rows, double* origin, const double* scale, Matrix gram, Census& census) {
-  Tile tile(rows, origin, scale, census);
-  Summariser summariser(tile, gram);
+void gram_of(const Rows& rows, double* origin, const double* scale, Matrix gram, RowMask& seen) {
+  Tile tile(rows, origin, scale, seen);
+  Accumulator accumulator(tile, gram);
   while (tile.next()) {
     if (tile.empty()) continue;
-    summariser.add_tile(scale[rows.n_products]);
-    if (rows.weight >= 0) census.log_weight += log_weight(tile);
+    accumulator.add_tile(scale[rows.n_products]);
+    if (rows.weight >= 0) seen.log_weight += log_weight(tile);
   }
   for (Size c = 0; c < rows.dense; c++)
     if (origin[c] != origin[c]) origin[c] = 0;
-  summariser.finish();
+  accumulator.finish();
 }
 
 }  // namespace

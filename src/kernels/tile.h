@@ -64,8 +64,8 @@ class Tile {
   alignas(64) std::int64_t alive[ROWS];  // a Mask of the kept rows
 
   // A NaN in `origin` asks for one to be chosen. `scale` may be null. No table has rows wider than `widest`.
-  Tile(const Rows& rows, double* origin, const double* scale, Census& census, Size widest = 0)
-      : rows(rows), columns(rows.n_products), upcoming(rows.n_inputs), origin(origin), scale(scale), census(census),
+  Tile(const Rows& rows, double* origin, const double* scale, RowMask& seen, Size widest = 0)
+      : rows(rows), columns(rows.n_products), upcoming(rows.n_inputs), origin(origin), scale(scale), seen(seen),
         staged(rows.n_inputs * PITCH), formed((2 * rows.n_products + 1) * PITCH), spare(widest + rows.dense + QUAD),
         extents(rows.n_inputs), runs(rows.n_inputs), staged_codes(rows.n_factors * ROWS), cells(rows.n_layers * REACH),
         missed(rows.n_layers), left_squares(rows.n_layers ? rows.dense + QUAD : 0) {
@@ -77,7 +77,7 @@ class Tile {
   // Go on with rows [from, to), which lie after all those read so far.
   void restrict_to(Size from, Size to) {
     first = from, count = 0, last = to;
-    for (Size i = 0; i < rows.n_inputs; i++) census.ranges[2 * i] = INFINITY, census.ranges[2 * i + 1] = -INFINITY;
+    for (Size i = 0; i < rows.n_inputs; i++) seen.ranges[2 * i] = INFINITY, seen.ranges[2 * i + 1] = -INFINITY;
   }
 
   double* input(Size i) const { return &staged[i * PITCH]; }
@@ -144,7 +144,7 @@ class Tile {
   static constexpr Size CACHED = 4096;  // so many values stay in the first-level cache
   double* origin;
   const double* scale;
-  Census& census;
+  RowMask& seen;
   Buffer<double> staged, formed, spare;
   Buffer<Extent> extents;
   Buffer<const Run*> runs;  // the one that each input has reached
@@ -158,8 +158,8 @@ class Tile {
   const double* low_part(Size i) const { return rows.inputs[i].low < 0 ? ZEROS : input(rows.inputs[i].low); }
 
   void mix_in(std::uint32_t hash) {
-    std::uint64_t mixed = (census.fingerprint ^ hash) * 0x9E3779B97F4A7C15u;
-    census.fingerprint = mixed ^ (mixed >> 29);
+    std::uint64_t mixed = (seen.fingerprint ^ hash) * 0x9E3779B97F4A7C15u;
+    seen.fingerprint = mixed ^ (mixed >> 29);
   }
 
   enum Sweep { PLAIN, WATCHED, MASKED };
@@ -213,7 +213,7 @@ class Tile {
       Mask before = at<Mask>(alive + r), after = before & good(r);
       store(alive + r, after), lost += after - before;
     }
-    census.dropped[reason] += total(lost), n_kept -= total(lost);
+    seen.dropped[reason] += total(lost), n_kept -= total(lost);
   }
 
   void stage_codes(Size f) {
@@ -236,14 +236,14 @@ class Tile {
   void finish_mask() {
     if (rows.weight >= 0 && extents[rows.weight].lowest <= 0)
       drop_unless(rows.watched_inputs + rows.n_factors, [w = input(rows.weight)](Size r) { return Mask(at(w + r) != 0); });
-    bool* keep = census.keep + first;
+    bool* keep = seen.keep + first;
     if (n_kept == count) std::memset(keep, 1, count);
     else for (Size r = 0, end = count; r < end; r++) keep[r] = alive[r] & 1;
   }
 
   void record_range(Size i) {
     if (n_kept < padded) extents[i] = sweep<MASKED>(input(i), input(i));
-    double* range = census.ranges + 2 * i;
+    double* range = seen.ranges + 2 * i;
     if (extents[i].lowest < range[0]) range[0] = extents[i].lowest;
     if (extents[i].highest > range[1]) range[1] = extents[i].highest;
   }

@@ -13,5 +13,5 @@
 
 namespace betahat {
 const Kernels WIDTH = {gram_of, combine, border_width, settle_bordered, reduce, multiply, congruence, sweep_effects,
-                       summarise_runs, summarise_groups, solve_summaries, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
+                       summarise_runs, summarise_groups, solve_grams, combine_runs, solve_windows, scan_records, extremes, group_grams, group_triangles, matrix_product};
 }

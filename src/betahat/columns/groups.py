@@ -14,31 +14,32 @@ from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.codes import cross, factorise, recode, sum_by, without_unused
 from betahat.core.threads import ordered_map
 from betahat.sources import Field, Labels
-from betahat.sources.label_codes import by_identity, merged, representatives, spell, through
+from betahat.sources.label_codes import all_texts, by_identity, merged, spell, through
 
 Keys: TypeAlias = tuple[NDArray[Any], ...]  # for each grouping column, each row's level
 
 
+def distinct_groups(keys: Keys) -> tuple[Codes, Keys]:
+    """A code for each row's combination of levels, and each code's levels."""
+    return combined(list(map(_as_labels, keys)))
+
+
 def group_codes(keys: Keys) -> tuple[Codes, int]:
-    """A code for each row's combination of levels, and how many there are."""
-    codes, count = _codes(keys[0])
-    for levels in keys[1:]:
-        codes, left, _ = cross(codes, *_codes(levels))
-        count = len(left)
-    return codes, count
+    """The same codes, and how many there are."""
+    codes, distinct = distinct_groups(keys)
+    return codes, len(distinct[0])
 
 
-def _codes(levels: NDArray[Any]) -> tuple[Codes, int]:
+def _as_labels(levels: NDArray[Any]) -> Labels:
     if levels.dtype == object:
         codes, cells = by_identity(levels)
-        labels = through(codes, merged(cells.tolist()))
-        return labels.codes, len(labels.levels)
+        return Labels(codes, cells) if all_texts(cells) else through(codes, merged(cells.tolist()))
     codes, distinct = factorise(levels.view(np.int64))
-    return codes, len(distinct)
+    return Labels(codes, distinct.view(levels.dtype))
 
 
 def combined(columns: Sequence[Labels]) -> tuple[Codes, Keys]:
-    """A code for each row's combination of levels, and each code's levels."""
+    """As `distinct_groups`, for columns that have their codes. Some of the result's may have no row."""
     first, *others = columns
     if not all(len(column.levels) for column in columns):  # every row has a gap
         return np.full(len(first.codes), -1, np.int32), tuple(column.levels[:0] for column in columns)
@@ -115,31 +116,25 @@ def number_alike(codes: Codes, blocks: Sequence[tuple[int, Keys]]) -> Keys:
     others = {j: keys for j, (_, keys) in enumerate(blocks) if not same_groups(keys, common)}
     if not others:
         return common
-    listed = join_keys([common, *others.values()])
-    numbers, count = group_codes(listed)
+    numbers, distinct = distinct_groups(join_keys([common, *others.values()]))
     starts = np.cumsum([0, *(size for size, _ in blocks)])
     tables = np.split(numbers, np.cumsum([len(keys[0]) for keys in (common, *others.values())]))[1:]
     parts = [codes[starts[j] : starts[j + 1]] for j in others]
     list(ordered_map(lambda j: recode(parts[j], tables[j], parts[j]), range(len(parts))))
-    first = representatives(numbers, count)
-    return tuple(levels[first] for levels in listed)
+    return distinct
 
 
 class GroupSums(NamedTuple):
     keys: Keys
     values: Floats
     filled: Flags  # the others stand for groups without a kept row
-    first: int = 0  # the values may cover only some of the keys, from this one on
-
-    @property
-    def span(self) -> slice:
-        return slice(self.first, self.first + len(self.values))
+    places: slice | Indices = slice(None)  # the values may cover only some of the keys
 
     def widened(self) -> GroupSums:
         """A copy that covers all the keys."""
         size = len(self.keys[0])
         whole = GroupSums(self.keys, np.zeros((size, self.values.shape[1])), np.zeros(size, bool))
-        whole.values[self.span], whole.filled[self.span] = self.values, self.filled
+        whole.values[self.places], whole.filled[self.places] = self.values, self.filled
         return whole
 
 
@@ -157,8 +152,8 @@ class Grouped:
         last, added = self.parts[-1], other.parts
         if same_groups(last.keys, added[0].keys):
             last = self.parts[-1] = last if len(last.values) == len(last.keys[0]) else last.widened()
-            last.values[added[0].span] += added[0].values
-            last.filled[added[0].span] |= added[0].filled
+            last.values[added[0].places] += added[0].values
+            last.filled[added[0].places] |= added[0].filled
             added = added[1:]
         # A later merge may add to these, and `other` has to stay as it is.
         self.parts += [part.widened() for part in added]
@@ -167,16 +162,15 @@ class Grouped:
 
     def whole(self) -> tuple[Keys, Floats]:
         if len(self.parts) == 1 and (only := self.parts[0]).filled.all():
-            return tuple(levels[only.span] for levels in only.keys), only.values
+            return tuple(levels[only.places] for levels in only.keys), only.values
         keys = join_keys(
-            [tuple(levels[part.span][part.filled] for levels in part.keys) for part in self.parts]
+            [tuple(levels[part.places][part.filled] for levels in part.keys) for part in self.parts]
         )
         values = np.concatenate([part.values.compress(part.filled, axis=0) for part in self.parts])
         if len(self.parts) == 1:
             return keys, values
-        codes, count = group_codes(keys)
-        rows = representatives(codes, count)
-        return tuple(levels[rows] for levels in keys), sum_by(codes, count, values)
+        codes, keys = distinct_groups(keys)
+        return keys, sum_by(codes, len(keys[0]), values)
 
 
 def merge_each(first: list[Grouped], second: list[Grouped]) -> list[Grouped]:

@@ -8,6 +8,7 @@ from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 
 QUAD = 4  # the kernels read and add to tables so many columns at a time
+_SPARSE = 4  # codes for each row, beyond which a table of them all costs more than hashing
 
 
 def factorise(keys: Indices | Codes) -> tuple[Codes, Indices]:
@@ -42,14 +43,20 @@ def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
 
 def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
     """The codes that are `used`, numbered without gaps. The others become -1."""
-    return codes if used.all() else recode(codes, np.cumsum(used, dtype=np.int32) * used - 1, out)
+    return codes if used.all() else recode(codes, used.cumsum(dtype=np.int32) * used - 1, out)
 
 
-def without_unused(codes: Codes, count: int, keep: Flags | None = None) -> tuple[Codes, Flags]:
-    """Numbered without those that have no row, or none to `keep`; and which of the old ones are left."""
+def without_unused(codes: Codes, count: int, keep: Flags | None = None) -> tuple[Codes, Indices]:
+    """Numbered without those that have no row, or none to `keep`; and the old ones that are left.
+
+    The time goes with the rows, however many codes there could be.
+    """
+    if keep is None and count > _SPARSE * len(codes):
+        codes, distinct = factorise(codes)
+        return renumbered(codes, distinct >= 0, codes), distinct[distinct >= 0]
     used = occurring(codes, count, keep)
     stand = keep is None and used[: np.count_nonzero(used)].all()  # only the last ones go
-    return codes if stand else renumbered(codes, used), used
+    return codes if stand else renumbered(codes, used), used.nonzero()[0]
 
 
 def whole_quads(width: int) -> int:

@@ -49,7 +49,7 @@ class Gram:
     def about_zero(self) -> Floats:
         """The plain Gram matrix of the columns after the constant."""
         if not (self.origin.any() or self.exponent.any()):
-            return np.array(self.matrix[0, 1:, 1:])
+            return self.matrix[0, 1:, 1:].copy()
         places, zeros = np.arange(len(self.keys)), np.zeros(len(self.keys), np.int64)
         return np.asarray(self._move(places, zeros.astype(float), zeros, None)[0, 1:, 1:])
 

@@ -119,7 +119,7 @@ class Regressions:
     def by_summary(
         self, grams: Doubled, chosen: Indices, nobs: Floats, coding: Sparse, forms: Doubled
     ) -> tuple[Floats, Floats]:
-        """The rows of `Figures` for each response and each chosen summary. They share an elimination.
+        """The rows of `Figures` for each response and each chosen Gram matrix. They share an elimination.
 
         Where `forms` has room, it gets the residuals and Q's columns in terms of the raw columns, and the
         finished eliminations come back too (see kernels/algebra.h).
@@ -133,7 +133,7 @@ class Regressions:
             np.empty((len(chosen) if forms.size else 0, size, size)),
         )
         model = (coding.rows, coding.columns, coding.values, self.columns, self.intercept, facts)
-        _kernels.solve_summaries(
+        _kernels.solve_grams(
             _flat(grams), grams.shape[2], chosen, nobs, *model, out, eliminated, _flat(forms)
         )
         return out.reshape(len(out), responses, -1), eliminated

@@ -113,12 +113,16 @@ class Chunk(RawChunk):
 
     # Groups
 
-    def groups(self, names: Sequence[str], orders: Sequence[str] = ()) -> Groups:
-        """By columns of labels, and then by columns that order the rows, which give two keys each."""
+    def groups(self, names: Sequence[str], orders: Sequence[str] = (), *, loose: bool = False) -> Groups:
+        """By columns of labels, and then by columns that order the rows, which give two keys each.
+
+        `loose` keys may be far more than the rows, where all chunks can then share them.
+        """
         grouping = tuple(map(Column, names))
         if not orders and grouping in self.derived.held:
             return self.grouped(grouping)
         columns = [self.values.labels(column) for column in grouping]
+        columns = [own if loose or len(own.levels) <= self.batch.size else own.tight() for own in columns]
         for name in orders:
             columns += map(number_labels, self.order(name))
         for labels in columns:

@@ -11,7 +11,8 @@ import numpy as np
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.design import Design
 from betahat.columns.groups import Keys
-from betahat.core.arrays import Codes, Floats
+from betahat.core.arrays import Codes, Floats, Indices
+from betahat.core.codes import without_unused
 from betahat.formula.tree import Expression
 from betahat.frame.projection import Projection
 
@@ -19,6 +20,14 @@ Grouping: TypeAlias = tuple[Expression, ...]  # rows are in one group where all 
 # A value for each row of the data; or on Dask, a call that makes those of a chunk.
 ByRow: TypeAlias = Floats | Callable[[Any], Floats]
 _FEW_LEVELS = 64
+
+
+class Reach(NamedTuple):
+    """The levels that some rows reach, and the rows' codes among those."""
+
+    places: slice | Indices
+    codes: Codes
+    size: int
 
 
 class Groups(NamedTuple):
@@ -31,17 +40,16 @@ class Groups(NamedTuple):
     def size(self) -> int:
         return len(self.keys[0])
 
-    def narrowed(self) -> tuple[int, Codes, int]:
-        """The lowest code in use, the codes less that, and how many there are then.
-
-        Sorted data leaves few.
-        """
-        if self.size <= _FEW_LEVELS:
-            return 0, self.codes, self.size
-        first, last = int(self.codes.view(np.uint32).min()), int(self.codes.max())
-        if not self.size > 2 * (last + 1 - first) > 0:
-            return 0, self.codes, self.size
-        return first, self.codes - first, last + 1 - first
+    def narrowed(self) -> Reach:
+        """For a table of sums that costs no more than the rows. Sorted rows reach few levels."""
+        if self.size > _FEW_LEVELS:
+            first, last = int(self.codes.view(np.uint32).min()), int(self.codes.max())
+            if last + 1 - first > 2 * len(self.codes):
+                codes, places = without_unused(self.codes, self.size)
+                return Reach(places, codes, len(places))
+            if self.size > 2 * (last + 1 - first) > 0:
+                return Reach(slice(first, last + 1), self.codes - first, last + 1 - first)
+        return Reach(slice(None), self.codes, self.size)
 
 
 class EffectValues(NamedTuple):

@@ -19,7 +19,7 @@ from betahat.columns.groups import (
     Grouped,
     GroupSums,
     Keys,
-    group_codes,
+    distinct_groups,
     joined_codes,
     number_alike,
     same_groups,
@@ -34,7 +34,6 @@ from betahat.frame.derived import Grouping, Groups
 from betahat.frame.learning import Pass
 from betahat.frame.model_frame import ModelFrame, nothing
 from betahat.frame.row_counts import reasons_for_dropping
-from betahat.sources.label_codes import representatives
 
 
 class HeldRows(NamedTuple):
@@ -147,8 +146,7 @@ def _split(keys: Keys, groupings: Sequence[Grouping]) -> list[Groups]:
     groups = []
     for grouping in groupings:
         own, keys = keys[: len(grouping)], keys[len(grouping) :]
-        codes, count = group_codes(own)
-        groups.append(Groups(codes, tuple(levels[representatives(codes, count)] for levels in own)))
+        groups.append(Groups(*distinct_groups(own)))
     return groups
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import Codes, Floats
+from betahat.core.arrays import Codes, Floats, Indices
 from betahat.core.arrow import as_numbers
 from betahat.core.block import Block, Combinations
 from betahat.core.codes import level_table, recode, total_by
@@ -22,20 +22,20 @@ EffectPart: TypeAlias = tuple[Grouping, ByRow | None]
 
 
 class LevelSums(NamedTuple):
-    """The rows of a table by level from `first` on, beyond which it is zero."""
+    """Some rows of a table by level, whose others are zero."""
 
-    first: int
+    places: slice | Indices
     table: Floats
     levels: int
 
     def whole(self) -> LevelSums:
         if len(self.table) == self.levels:
             return self
-        return LevelSums(0, level_table(self.levels, self.table.shape[1]), self.levels).merge(self)
+        return LevelSums(slice(None), level_table(self.levels, self.table.shape[1]), self.levels).merge(self)
 
     def merge(self, other: LevelSums) -> LevelSums:
         total = self.whole()
-        total.table[other.first : other.first + len(other.table)] += other.table
+        total.table[other.places] += other.table
         return total
 
 
@@ -48,7 +48,7 @@ def level_sums(chunk: Chunk, block: Block, parts: Sequence[EffectPart], units: F
     add_up = _by_cell if untouched and _has_dummies(block) else _by_column
     tables = add_up(block, [narrow[grouping][1:] for grouping, _ in parts], places, units)
     return [
-        LevelSums(narrow[own][0], table, groups[own].size)
+        LevelSums(narrow[own].places, table, groups[own].size)
         for (own, _), table in zip(parts, tables, strict=True)
     ]
 

@@ -14,6 +14,7 @@ from betahat.columns.evaluate import bare
 from betahat.columns.groups import Keys, combined, group_codes, in_use, join_keys, spelled
 from betahat.columns.levels import level_names
 from betahat.columns.raw_columns import MOST_COLUMNS, Input, RawColumns, too_many_columns
+from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.arrow import Stored
 from betahat.core.block import CONSTANT, Block, Product, RowMask, Slot
@@ -232,10 +233,7 @@ class RawChunk:
         stamp = self.raw.mask().fingerprint
         for labels in self._watched_labels:
             levels = labels.levels[:1] if labels.loose else labels.levels  # the first settles a loose list
-            words = levels.dtype == object
-            stamp += zlib.crc32(
-                "\0".join(map(str, levels)).encode(errors="replace") if words else levels.tobytes()
-            )
+            stamp += _kernels.fingerprint_cells(levels)
         return hash((stamp, self.batch.start, self.size))
 
     def unordered_fingerprint(self) -> int:
@@ -248,7 +246,7 @@ class RawChunk:
             values = self.column(name)
             bits = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
             rows = _mixed(rows + ((bits + (1 << 28)) >> 29))
-        for labels in self._watched_labels:
+        for labels in map(Labels.tight, self._watched_labels):
             levels = [zlib.crc32(name.encode(errors="replace")) for name in level_names(labels)]
             rows = _mixed(rows + np.array([*levels, 0], np.uint64)[labels.codes])
         return int((rows >> 24).sum())  # small enough not to wrap around

@@ -13,7 +13,7 @@ import numpy as np
 from betahat.columns.groups import Grouped, GroupSums, join_keys, merge_each, places_among
 from betahat.core.arrays import Doubled, Floats
 from betahat.core.block import Block
-from betahat.core.codes import occurring, sum_by
+from betahat.core.codes import QUAD, occurring, sum_by
 from betahat.core.doubled import Sparse, doubled, transposed
 from betahat.core.gram import Gram, gram_of
 from betahat.core.threads import tall_product
@@ -72,12 +72,12 @@ class StreamedScores(Scores):
 
     def _scaled_forms(self) -> LinearForms:
         """The residual over sigma, and Q."""
-        forms = self.projection.residual_and_q
-        (sigma, exponent), matrix = math.frexp(self.sigma), forms.matrix.copy()
+        forms, (sigma, exponent) = self.projection.residual_and_q, math.frexp(self.sigma)
         # Only a power of two leaves the residual's coefficients exact, so Q's take the rest.
-        matrix[:, :, 0] = np.ldexp(matrix[:, :, 0], -exponent)
-        matrix[:, :, 1:] = self.pulls(np.eye(self.projection.solution.rank) / sigma).matrix
-        return replace(forms, matrix=matrix)
+        matrix = Sparse.diagonal(np.array([1 / sigma])).times(forms.matrix.reshape(2, 1, -1))
+        matrix = matrix.reshape(forms.matrix.shape)
+        matrix[:, :, 0] = np.ldexp(forms.matrix[:, :, 0], -exponent)
+        return LinearForms(forms.design, matrix, forms.origins, forms.exact)
 
     def pulls(self, directions: Floats) -> LinearForms:
         """Q times each column, before weighting."""
@@ -97,27 +97,22 @@ class StreamedScores(Scores):
         self, groupings: Sequence[tuple[Sequence[str], Sequence[str]]], residual: Doubled | None = None
     ) -> list[Keyed]:
         forms, onto_q = self._summed_forms(residual)
-        found = self.frame.fold(partial(_sums, forms, groupings), merge_each)
-        return [
-            Keyed(keys, tall_product(sums[:, : onto_q.shape[1]], onto_q.T))
-            for keys, sums in map(Grouped.whole, found)
-        ]
+        found = map(Grouped.whole, self.frame.fold(partial(_sums, forms, groupings), merge_each))
+        if onto_q is None:
+            return [Keyed(keys, sums[:, : self.projection.solution.rank]) for keys, sums in found]
+        return [Keyed(keys, tall_product(sums[:, : len(onto_q)], onto_q)) for keys, sums in found]
 
-    def _summed_forms(self, residual: Doubled | None) -> tuple[LinearForms, Floats]:
-        """The residual and the columns to sum by group, and the matrix that takes those sums to scores.
+    def _summed_forms(self, residual: Doubled | None) -> tuple[LinearForms, Floats | None]:
+        """The residual and the columns to sum by group, and any matrix that takes those sums to scores.
 
-        Where little cancels, each group is turned to Q once, in place of each of its rows.
+        Where the columns are many and little cancels, each group is turned to Q, in place of each row.
         """
-        projection, sigma, k = self.projection, 1.0, self.projection.design.width
-        if residual is None:
-            sigma, exponent = math.frexp(self.sigma)  # in this unit, products stay within float64
-            residual = np.ldexp(projection.residual.matrix, -exponent)
-        if projection.cancels or projection.origins or self.scaled:
-            columns, onto_q = projection.q.matrix, np.eye(projection.solution.rank)
-        else:
-            columns, onto_q = doubled(np.eye(k + 1, k)), projection.solution.root[0]
-        matrix = np.concatenate([residual, columns], axis=2)
-        return LinearForms(projection.design, matrix, projection.origins, projection.cancels), onto_q / sigma
+        projection, k = self.projection, self.projection.design.width
+        forms = self._scaled_forms() if residual is None else projection.residual_and_q
+        residual, q = forms.matrix[:, :, :1] if residual is None else residual, forms.matrix[:, :, 1:]
+        if k <= QUAD or projection.cancels or projection.origins or self.scaled:
+            return replace(forms, matrix=np.concatenate([residual, q], axis=2)), None
+        return replace(forms, matrix=np.concatenate([residual, doubled(np.eye(k + 1, k))], axis=2)), q[0, :k]
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         parts = self.frame.fold(partial(_keyed_rows, self.sigma, groups, orders), iadd)
@@ -184,13 +179,13 @@ def _merge_squares(
 def _sums(
     forms: LinearForms, groupings: Sequence[tuple[Sequence[str], Sequence[str]]], chunk: Chunk
 ) -> list[Grouped]:
-    groups = [chunk.groups(*grouping) for grouping in groupings]
+    groups = [chunk.groups(*grouping, loose=True) for grouping in groupings]
     narrow = [own.narrowed() for own in groups]
     found = chunk.block.scores(forms.on(chunk.block), [own[1:] for own in narrow])
     keep = chunk.block.mask().keep
     return [
-        Grouped([GroupSums(own.keys, sums, occurring(codes, size, keep), first)])
-        for own, (first, codes, size), sums in zip(groups, narrow, found, strict=True)
+        Grouped([GroupSums(own.keys, sums, occurring(codes, size, keep), places)])
+        for own, (places, codes, size), sums in zip(groups, narrow, found, strict=True)
     ]
 
 

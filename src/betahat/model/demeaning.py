@@ -6,6 +6,7 @@ The columns are demeaned block by block whenever a pass needs them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -219,8 +220,8 @@ def _knowing(frame: ModelFrame, groups: Mapping[Grouping, Groups], counts: Seque
         return frame.deriving(listed={name: own._replace(codes=next(codes)) for name, own in groups.items()})
     rows, middle = frame.block_rows, len(next(iter(groups.values())).codes) // 2
     if 2 * middle > rows:  # a chunk's sums for the levels within its reach should cost little beside its rows
-        some = (own._replace(codes=own.codes[middle : middle + rows // 4]) for own in groups.values())
-        rows = max(rows, *(2 * own.narrowed()[2] for own in some))
+        some = (own.codes[middle : middle + rows // 4] for own in groups.values())
+        rows = max(rows, *(2 * int(np.ptp(own[own >= 0])) for own in some if own.max() >= 0), 0)
     derived = replace(frame.derived, held=groups)
     return replace(frame, raw_columns=_without_effects(frame.raw_columns), block_rows=rows, derived=derived)
 
@@ -265,8 +266,8 @@ def _fitted_effects(
 ) -> tuple[list[EffectValues], Floats, ModelFrame]:
     """Each part's values for every column, the error that they leave in it, and the frame with its stamp."""
     # Near the ends of float64 a column's weighted sums would leave it, so there its norm is the unit.
-    exponents = np.frexp(norms)[1]
-    units = np.ldexp(1.0, np.where(np.abs(exponents) > UNSCALED, exponents.clip(-1000, 1000), 0))
+    exponents = (math.frexp(norm)[1] for norm in norms.tolist())
+    units = np.array([2.0 ** min(max(e, -1000), 1000) if abs(e) > UNSCALED else 1.0 for e in exponents])
     parts = parts_of(graph, design.bound.formula.effects)
     sums, frame = frame.first(partial(_level_sums, parts, units), merge_sums)
     tables = [own.whole().table for own in sums]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Indices
 from betahat.core.arrow import Stretch
-from betahat.core.codes import factorise, recode
+from betahat.core.codes import recode
 from betahat.sources.source import Labels
 
 
@@ -34,10 +34,15 @@ def by_identity(cells: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
     return codes, cells[_kernels.number_cells(cells, codes)]
 
 
+def all_texts(cells: NDArray[np.object_]) -> bool:
+    """Then `by_identity` leaves nothing to compare."""
+    return _kernels.types_in(cells) <= {str}
+
+
 def through(codes: NDArray[Any], inner: Labels) -> Labels:
     """Labels for rows that point at the rows of `inner`. A code of -1 stays missing."""
     codes = np.ascontiguousarray(codes, np.int32)
-    same = np.array_equal(inner.codes, np.arange(len(inner.codes)))
+    same = len(inner.codes) <= len(codes) and np.array_equal(inner.codes, np.arange(len(inner.codes)))
     return replace(inner, codes=codes if same else recode(codes, inner.codes))
 
 
@@ -61,10 +66,7 @@ def merged(values: Sequence[Any]) -> Labels:
 
 def looked_up(indices: NDArray[Any], dictionary: Labels) -> Labels:
     """Labels for indices into a dictionary, which are -1 where missing."""
-    if len(dictionary.levels) <= len(indices):
-        return replace(through(indices, dictionary), loose=True)
-    codes, entries = factorise(recode(np.ascontiguousarray(indices, np.int32), dictionary.codes))
-    return Labels(codes, dictionary.levels[entries]).only(entries >= 0)
+    return replace(through(indices, dictionary), loose=True)
 
 
 def as_text(labels: Labels) -> Labels:

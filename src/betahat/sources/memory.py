@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from betahat.core.arrays import Floats
 from betahat.core.arrow import Stored
 from betahat.errors import DataError, suggest
-from betahat.sources.columns.column import CodedColumn, SourceColumn, Unusable
+from betahat.sources.columns.column import SourceColumn, Unusable
 from betahat.sources.columns.from_numpy import array_remainder
 from betahat.sources.mixtures import may_be_numbers, refuse_numbers_as_text
 from betahat.sources.source import Batch, Field, Flavour, Labels, Source, SourcePart
@@ -142,9 +142,7 @@ class MemorySource(Source):
         return column.field
 
     def grouped_by(self, names: Iterable[str]) -> Source:
-        """A column that could change is still read on every pass, so that a change is noticed."""
-        source, columns = copy(self), {name: self.column(name) for name in names}
-        held = {name: CodedColumn.holding(own, self.size) for name, own in columns.items() if own.immutable}
+        held, source = {name: self.column(name).for_grouping(self.size) for name in names}, copy(self)
         source._columns = self._columns | held
         return source
 

@@ -36,12 +36,12 @@ class Field:
 class Labels:
     """One batch of a column as categories: row i has ``levels[codes[i]]``, or nothing where the code is -1.
 
-    `levels` holds just the distinct values of this batch, in any order that the batch alone decides:
+    `levels` holds the distinct values of this batch, in an order that is the same on every pass:
     int64 or float64 for numbers (Python objects where neither holds them all exactly), and otherwise
     `str` objects ("True", "2025-03-04").
 
     `loose` levels may include some that no row has, which saves looking: they are a range of integers, or
-    a list that is the same for every batch. They are never more than the rows.
+    a list that is the same for every batch. They are more than the rows only after `Source.grouped_by`.
     """
 
     codes: Codes

@@ -133,16 +133,15 @@ class Cells:
 
         list(map_for(self.size)(part, product(_lanes(len(x)), self._sweep_spans)))
 
-    def columns(self, split: int = 0) -> Floats:
-        """Those of S for the other effects from `split` on."""
-        shape = self.levels, sum(other.levels for other in self.others[split:])
+    def columns(self) -> Floats:
+        """S as a dense matrix."""
 
         def part(span: tuple[int, int]) -> Floats:
-            out = np.zeros(shape)
-            self.kernel.add_columns(*span, split, out)
+            out = np.zeros((self.levels, self.levels))
+            self.kernel.add_columns(*span, out)
             return out
 
-        return np.asarray(reduce(iadd, ordered_map(part, self._spans(max(shape[0] * shape[1] // 4, 1)))))
+        return np.asarray(reduce(iadd, ordered_map(part, self._spans(max(self.levels**2 // 4, 1)))))
 
     def quadratic_forms(self, middle: Floats) -> Floats:
         """z' middle z, for each cell's row of Z."""

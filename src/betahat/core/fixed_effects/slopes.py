@@ -34,6 +34,9 @@ class Slopes(NamedTuple):
     ) -> Slopes:
         """By Gram-Schmidt in every level at once. Stand-ins give each variable as two rows, to be added."""
         count, levels = len(variables), len(totals)
+        if not count:
+            none = np.empty((0, levels))
+            return cls((), np.empty((0, len(codes))), none > 0, none, none, none[None][:0], False)
         columns, centre = np.zeros((count, len(codes))), np.zeros((count, levels))
         rest = np.zeros((count, levels))
         free, basis = np.zeros((count, levels), bool), np.zeros((count, count, levels))

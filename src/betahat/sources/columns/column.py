@@ -44,6 +44,14 @@ class SourceColumn(ABC):
         """These rows in NumPy's type for them, with anything where they are missing."""
         return None
 
+    def for_grouping(self, size: int) -> SourceColumn:
+        """Numbered once for all batches and passes, unless it could change: that has to be noticed."""
+        if not self.immutable:
+            return self
+        whole = self.labels(0, size)
+        categories = Labels(np.arange(len(whole.levels), dtype=np.int32), whole.levels)
+        return CodedColumn(whole.codes, categories, self.field, shared=True)
+
 
 class ArrayColumn(SourceColumn):
     """An array of numbers, booleans, dates or durations, and which of them are missing."""
@@ -114,23 +122,21 @@ class StringColumn(SourceColumn):
 
 
 class CodedColumn(SourceColumn):
-    """Indices into a list of text."""
+    """Indices into a list of text. If that is `shared`, every batch has all of it, however long it is."""
 
     categorical = True
 
-    def __init__(self, indices: NDArray[Any], categories: Labels, field: Field) -> None:
-        self._indices, self._categories, self.field = indices, categories, field
+    def __init__(
+        self, indices: NDArray[Any], categories: Labels, field: Field, *, shared: bool = False
+    ) -> None:
+        self._indices, self._categories, self.field, self._shared = indices, categories, field, shared
 
-    @classmethod
-    def holding(cls, column: SourceColumn, size: int) -> CodedColumn:
-        """Text that is numbered once for all its batches and passes."""
-        whole = column.labels(0, size)
-        return cls(
-            whole.codes, Labels(np.arange(len(whole.levels), dtype=np.int32), whole.levels), column.field
-        )
+    def for_grouping(self, size: int) -> SourceColumn:
+        return CodedColumn(self._indices, self._categories, self.field, shared=True)
 
     def labels(self, start: int, stop: int) -> Labels:
-        return looked_up(self._indices[start:stop], self._categories)
+        found = looked_up(self._indices[start:stop], self._categories)
+        return found if self._shared or len(found.levels) <= stop - start else found.tight()
 
 
 def declared_order(categories: Labels) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ from betahat.sources.columns.from_numpy import (
     array_labels,
     array_numbers,
 )
-from betahat.sources.label_codes import by_identity, merged, objects, spell, through
+from betahat.sources.label_codes import all_texts, by_identity, merged, objects, spell, through
 from betahat.sources.source import Field, Labels
 
 # By name, so that pandas need not be imported.
@@ -66,7 +66,7 @@ class ObjectColumn(SourceColumn):
 
     def labels(self, start: int, stop: int) -> Labels:
         codes, cells = by_identity(self._values[start:stop])
-        return through(codes, self._distinct_labels(cells))
+        return Labels(codes, cells) if all_texts(cells) else through(codes, self._distinct_labels(cells))
 
     def _distinct_labels(self, cells: NDArray[np.object_]) -> Labels:
         if self.field is TEXT:
