@@ -7,6 +7,7 @@ they are near the identity, so float64 solves them well.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -97,8 +98,13 @@ def _demeaned_anew(rows: Observations, codes: Codes, spans: list[slice], batch: 
 
 
 def _solved(grams: Floats, loadings: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(grams[:, :-1, :-1])
+    """Eigenvalues take several times as long, so they are left for batches in which some draw is singular."""
+    xx, xe = grams[:, :-1, :-1], grams[:, :-1, -1:]
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(xx - _SINGULAR * np.eye(len(loadings)))
+        return np.asarray(np.linalg.solve(xx, xe)[:, :, 0] @ loadings)
+    values, vectors = np.linalg.eigh(xx)
     null, along = values < _SINGULAR, vectors.mT @ loadings
-    changes = (grams[:, -1:, :-1] @ vectors / np.where(null, np.inf, values)[:, None] @ along)[:, 0]
+    changes = (xe.mT @ vectors / np.where(null, np.inf, values)[:, None] @ along)[:, 0]
     lost = (np.abs(along) * null[:, :, None]).max(axis=1) > _ORTHOGONAL * np.abs(loadings).max(axis=0)
     return np.where(lost, np.nan, changes)
