@@ -83,7 +83,7 @@ def test_either_way_of_two_can_be_the_one():
 
 
 def test_the_advice_leads_to_a_test():
-    with pytest.warns(bh.BetahatWarning, match=r'fit.permute\("law"\)'):
+    with pytest.warns(bh.BetahatWarning, match="constant within each state, as in treated:post"):
         fit = bh.ols("y ~ law | state + year", states(), vcov=bh.Cluster("state"))
     with pytest.warns(bh.BetahatWarning, match="permute"):
         assert np.isnan(fit.bootstrap("law").p)
@@ -93,10 +93,25 @@ def test_the_advice_leads_to_a_test():
     assert len(fit.permute("treated").draws) == 30
 
 
-def test_the_advice_names_the_columns_of_an_interaction():
-    rows = states().rename(columns={"treated": "reformed"})
-    fit, _ = without_errors("y ~ reformed:post | state + year", rows, vcov=bh.Cluster("state"))
-    assert 'fit.permute("reformed") or fit.permute("post"), for whichever column is constant' in fit.notes[0]
+@pytest.mark.parametrize("kind", [None, "CR3"])
+@pytest.mark.parametrize(
+    ("terms", "column"),
+    [
+        ("post:reformed | state + year", "reformed"),
+        ("post * arm", "arm"),
+        ("x + I(x + reformed)", "reformed"),
+        ("i(year, reformed, ref=3) | state + year", "reformed"),
+    ],
+)
+def test_the_advice_names_the_column_that_whole_clusters_have(terms, column, kind, force_block_rows):
+    rows = states().rename(columns={"treated": "reformed"}).sort_values("year")
+    rows["arm"] = np.where(rows.reformed, "new", "old")
+    rows.loc[12, ["y", "reformed", "arm"]] = np.nan, 1, "new"
+    force_block_rows(30)  # so that post is constant in each chunk
+    fit, missing = without_errors(f"y ~ {terms}", rows, vcov=bh.Cluster("state", kind=kind))
+    assert fit.notes[0].endswith(f'among the clusters with fit.permute("{column}").')
+    if kind is None:
+        assert len(fit.permute(column, term=missing[-1]).draws) == 30
 
 
 @pytest.mark.parametrize("effects", ["", " | state", " | state + year"])

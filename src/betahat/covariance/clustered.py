@@ -20,8 +20,8 @@ from betahat.covariance.leave_out import LeaveOut
 from betahat.covariance.pull_scores import PullScores
 from betahat.covariance.sandwich import Sandwich, Sandwiches
 from betahat.covariance.sparse_leave_out import SparseLeaveOut
+from betahat.covariance.treatments import advice
 from betahat.errors import DataError, RequestError, listing
-from betahat.formula import columns_of
 from betahat.frame.group_scores import GroupScores
 from betahat.frame.scores import ClusterRows, Scores, Way
 from betahat.frame.streamed_scores import StreamedScores
@@ -125,19 +125,9 @@ class Cluster(CovarianceKind):
         )
 
     def _remedy(self, model: Model, scores: Scores, cluster: str, blind: Floats) -> str:
-        if isinstance(scores, PullScores):
-            return ""  # the directions are not those of coefficients
-        leaning = leaning_on(model, blind).tolist()
-        terms = [term for term in model.design.terms if any(j in term.columns for j in leaning)]
-        reads = [[name for own in term.variables for name in columns_of(own.expression)] for term in terms]
-        if not (reads := [own for own in reads if own and cluster not in own]):
-            return ""  # each cluster has a coefficient of its own
-        shortest = min(reads, key=len)
-        calls = [f'{self._one_way(cluster)}.permute("{name}")' for name in dict.fromkeys(shortest)]
-        return (
-            f". To test a treatment, reassign it among the clusters with {' or '.join(calls)}, for "
-            f"{'a column that' if len(calls) == 1 else 'whichever column'} is constant within each {cluster}"
-        )
+        if not (isinstance(scores, StreamedScores) and len(blind)):
+            return ""  # it is for the coefficients of real data
+        return advice(model, leaning_on(model, blind), cluster, self._one_way(cluster))
 
     def _one_way(self, column: str) -> str:
         return "fit" if len(self.columns) == 1 else f'fit.with_vcov(bh.Cluster("{column}"))'

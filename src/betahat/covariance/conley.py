@@ -51,8 +51,8 @@ class Conley(CovarianceKind):
             model.df_resid,
             scores.crossprod(s, neighbours.sums(s)),
             flat_reason=f"the scores within {self.km:,g} km cancel, or leave a covariance that is not "
-            "positive "
-            "definite, as happens when that distance is large beside the whole area. Try a smaller one",
+            "positive definite, as happens when that distance is large beside the whole area. Try a smaller "
+            "one",
         )
 
     def _neighbours(self, lat: Floats, lon: Floats) -> Neighbours:

@@ -18,6 +18,7 @@ from betahat.core.fixed_effects.hat import Hat
 from betahat.core.solve import solve
 from betahat.covariance.clustered import Cluster
 from betahat.covariance.covariance import Covariance
+from betahat.covariance.kind import CovarianceKind
 from betahat.frame.model_frame import ModelFrame
 from betahat.frame.streamed_scores import StreamedScores
 from betahat.model.fixed_effects import NO_EFFECTS, FixedEffects
@@ -32,7 +33,7 @@ class _Widened(Design):
 
     def __init__(self, design: Design) -> None:
         vars(self).update(
-            vars(design), width=design.width + 1, names=[INTERCEPT, *design.names], _latest=None
+            vars(design), width=design.width + 1, names=[INTERCEPT, *design.names], terms=[], _latest=None
         )
 
     def entries(self, key: Hashable) -> list[tuple[int, float]]:
@@ -62,6 +63,18 @@ class _BeyondConstant(FixedEffects):
         return np.asarray(np.linalg.qr(constant[:, None], "complete")[0][:, 1:].T @ basis)
 
 
+def nested_effect(model: Model, kind: CovarianceKind) -> str:
+    """Why nothing that includes the fixed effects has a standard error, if the clusters alone show that."""
+    if isinstance(kind, Cluster) and not kind.conventional:
+        for column in kind.columns:
+            if model.effects.nested_in(column, model.need_rows("Clustering").watching(kind.groups, ())):
+                return (
+                    f"each cluster of {column} has a fixed effect of its own, whose error the fit cannot "
+                    "tell from that effect"
+                )
+    return ""
+
+
 def with_constant(model: Model, covariance: Covariance) -> Covariance | str:
     """For loadings that have the constant's in front. Or else the reason why there is none."""
     kind = covariance.kind
@@ -69,13 +82,8 @@ def with_constant(model: Model, covariance: Covariance) -> Covariance | str:
         return covariance
     if isinstance(model.frame, str):
         return f"the {kind.name} error of the average fixed effect needs the rows, and {model.frame}"
-    if isinstance(kind, Cluster) and not kind.conventional:
-        for column in kind.columns:
-            if model.effects.nested_in(column, model.need_rows("A mean").watching(kind.groups, ())):
-                return (
-                    f"each cluster of {column} has a fixed effect of its own, whose error the fit cannot "
-                    "tell from that effect. differences() does not need them"
-                )
+    if reason := nested_effect(model, kind):
+        return f"{reason}. differences() does not need them"
     solution = solve(model.gram, model.problem.after_constant())
     within = replace(
         model, design=_Widened(model.design), solution=solution, effects=_BeyondConstant(whole=model.effects)

@@ -47,8 +47,8 @@ def compare(fits: Sequence[tuple[Model, Covariance]]) -> tuple[dict[str, Any], l
         if not len(basis) and len(z) and covariance.meat is not None:
             raise RequestError(
                 f"Fits {place} and {place + 1} differ in their fixed effects, which have no "
-                f"{covariance.kind.name} "
-                'covariance. Compare them with_vcov("classical"), or give both the same effects.'
+                f'{covariance.kind.name} covariance. Compare them with_vcov("classical"), or give both the '
+                "same effects."
             )
         used = fits[-1][1] if covariance.meat is None else covariance
         test = wald(used, basis, z) if len(z) else undefined(used, 0, "", "the two models are the same")

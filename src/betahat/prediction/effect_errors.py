@@ -11,6 +11,7 @@ from betahat.caching import cached_property
 from betahat.core.arrays import Flags, Floats
 from betahat.covariance.covariance import VANISHED, Covariance
 from betahat.covariance.pull_scores import PullScores
+from betahat.covariance.with_constant import nested_effect
 from betahat.errors import LimitError, counted
 from betahat.frame.chunk import Chunk
 from betahat.frame.linear_forms import LinearForms
@@ -40,19 +41,20 @@ class EffectErrors:
             return
         frame.local(f"{_WHAT} and {kind.name} errors")
         most = (_MOST_LEFT_OUT if kind.name in ("CR2", "CR3") else _MOST_PAIRS) // rows
-        if new > most:
+        if new > most and not self._nested:
             raise LimitError(
                 f"With fixed effects, each {kind.name} interval takes a pass over the fit's {rows:,} rows, "
-                "so "
-                f"there may be {counted(most, 'new row')} at a time. Predict fewer, leave out interval=, or "
-                'use with_vcov("classical").'
+                f"so there may be {counted(most, 'new row')} at a time. Predict fewer, leave out interval=, "
+                'or use with_vcov("classical").'
             )
 
     def spread(
         self, chunk: Chunk, found: Sequence[NewLevels], wanted: Flags
     ) -> tuple[Floats, Floats | float]:
         """Each row's standard error, or NaN if it is not wanted; and the degrees of freedom."""
-        if not wanted.any():
+        if wanted.any() and self._nested:
+            self.reasons.add(f"the evidence rests on one cluster: {self._nested}")
+        if not wanted.any() or self._nested:
             return np.full(chunk.size, np.nan), self.covariance.df
         self.check(chunk.start + chunk.size)
         demeaning = self.model.need_rows(_WHAT).derived.demeaning
@@ -61,6 +63,10 @@ class EffectErrors:
         if self.covariance.meat is None:
             return self.covariance.scale * located.distance(self.q), self.covariance.df
         return self._robust(located, wanted)
+
+    @cached_property
+    def _nested(self) -> str:
+        return nested_effect(self.model, self.covariance.kind)
 
     @cached_property
     def _scores(self) -> PullScores:

@@ -117,8 +117,7 @@ def _sums(
         values: Floats = projection.fitted.values(rows.raw)[0]
         return values if rows.offset is None else values + rows.offset
 
-    for part in chunk.parts(width):
-        span = slice(part.start - chunk.start, part.start - chunk.start + part.size)
+    for span, part in chunk.runs(width):
         weight, rest = weights[span], part.fitted - linear(part)
         group = np.where(weight > 0, groups[span], -1).astype(np.int32)
         for p, point in enumerate(points):

@@ -16,7 +16,6 @@ from betahat.core.arrays import Flags, Floats
 from betahat.covariance.covariance import Covariance
 from betahat.errors import RequestError, counted, listing
 from betahat.formula.tree import Column, stored_columns
-from betahat.inference.distributions import t_tail
 from betahat.inference.estimates import Estimates, tidy_columns
 from betahat.inference.families import Method, adjusted
 from betahat.model.model import Model
@@ -72,9 +71,7 @@ def means(
     if back is not None:
         value, se = back.mean(found.values), np.abs(back.slope(found.values)) * se
         low, high = ends(back.mean(columns["low"]), back.mean(columns["high"]))
-        t = value / np.where(se > 0, se, np.nan)
-        p = 2 * t_tail(np.abs(t), found.df)
-        columns = {"estimate": value, "se": se, "statistic": t, "p": p, "low": low, "high": high}
+        columns = tidy_columns(value, se, found.df, level) | {"low": low, "high": high}
     subjects = {name: labels.pop(name) for name in focus}
     absences = list(_absences(found, contrasts, averaging, reasons))
     remarks = list(_remarks(averaging, averaged))

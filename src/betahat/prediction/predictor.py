@@ -14,7 +14,6 @@ from betahat.caching import cached_property
 from betahat.columns.levels import level_names
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats
-from betahat.core.block import Block
 from betahat.core.doubled import square_root
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.with_constant import with_constant
@@ -169,8 +168,8 @@ class Predictor:
         if covariance.meat is None or np.isnan(distance).all():
             return covariance.scale * distance, covariance.df
         se, df = np.empty(len(distance)), np.empty(len(distance))
-        for span in Block.spans(chunk.size, self.model.solution.rank):
-            loadings = np.nan_to_num(chunk.take(span).q)
+        for span, part in chunk.runs(self.model.solution.rank):
+            loadings = np.nan_to_num(part.evaluate(self._q)[1:])
             se[span] = covariance.se(loadings)
             if self.interval:
                 df[span] = covariance.dfs(loadings, se[span])

@@ -15,7 +15,7 @@ def _bootstrap(found: re.Match[str]) -> str:
 _CLUSTERED = r'fit(?:\.with_vcov\(bh\.Cluster\("(.*?)"\)\))?'
 _PHRASES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (_CLUSTERED + r'\.bootstrap\("(.*?)"\) is safer', _bootstrap),
-    (f"with {_CLUSTERED}" + r'\.permute\(".*?"\)', "in a permutation test"),
+    (f"with {_CLUSTERED}" + r'\.permute\((?:".*?"|\.\.\.)\)', "in a permutation test"),
     (r'Use with_vcov\("classical"\)', "Fit it with --vcov classical"),
     (r"\b(\w+)=.*? in bh\.File \((--\1 .*?) on the command line\)", r"\2"),
     (r"in bh\.File \((--\w+) on the command line\)", r"with \1"),

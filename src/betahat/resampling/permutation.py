@@ -10,16 +10,15 @@ import numpy as np
 from betahat.core.arrays import Codes, Floats
 from betahat.core.row_groups import RowGroups
 from betahat.covariance.covariance import Covariance
+from betahat.covariance.treatments import as_interaction, other_roles, reads
 from betahat.errors import DataError, RequestError, listing, suggest
-from betahat.formula import columns_of
-from betahat.formula.tree import stored_columns
 from betahat.frame.chunk import GapError
 from betahat.frame.given_rows import Given
 from betahat.model.model import Model
 from betahat.model.observations import Observations
 from betahat.resampling.assignments import Assignments
 from betahat.resampling.draws import TIE, in_batches
-from betahat.resampling.reassigned_fits import MovingColumns, PartialFit, reads, t_statistics, terms_reading
+from betahat.resampling.reassigned_fits import MovingColumns, PartialFit, t_statistics, terms_reading
 from betahat.resampling.units import Units
 from betahat.sources import Labels
 from betahat.sources.label_codes import representatives
@@ -59,16 +58,9 @@ class Permuted:
         if self.cluster and not self.reassigned:
             notes.append(
                 f"{self.column} varies within {self.cluster}, so single rows were reassigned. If whole "
-                f"clusters were treated, {_as_interaction(self.cluster)}"
+                f"clusters were treated, {as_interaction(self.cluster)}, and permute that column."
             )
         return notes
-
-
-def _as_interaction(cluster: str) -> str:
-    return (
-        f"write the term with a column that is constant within each {cluster}, as in treated:post, and "
-        "permute that column."
-    )
 
 
 def moving_columns(model: Model, column: object, cluster: Sequence[str]) -> list[int]:
@@ -76,16 +68,7 @@ def moving_columns(model: Model, column: object, cluster: Sequence[str]) -> list
     bound, source = model.design.bound, model.need_rows("A permutation test").source
     if not isinstance(column, str) or column not in source.names:
         raise RequestError(f"The data has no column {column!r}. {suggest(str(column), source.names)}")
-    formula = bound.formula
-    others: dict[str, Sequence[str | None]] = {
-        "the response": [name for own in formula.responses for name in columns_of(own.expression)],
-        "an offset": [name for own in formula.offsets for name in columns_of(own.expression)],
-        "a fixed effect": list(bound.absorbed_columns),
-        "the weights": [bound.weights, bound.counts],
-        "the clusters": list(cluster),
-        "a lag": [name for lag in model.design.bound.lags.values() for name in stored_columns(lag)],
-    }
-    for role, names in others.items():
+    for role, names in other_roles(bound, cluster).items():
         if column in names:
             raise RequestError(
                 f"{column} cannot be reassigned, because it is part of {role}. Name a column that only the "
@@ -124,7 +107,8 @@ def permute(
     if units.cluster and not by_cluster and np.isnan(covariance.se(model.solution.root[0][:, [target]]))[0]:
         raise RequestError(
             f"{model.names[target]} rests on one cluster, but {column} varies within {units.cluster}, so "
-            f"whole clusters cannot be reassigned. To test it, {_as_interaction(units.cluster)}"
+            f"whole clusters cannot be reassigned. To test it, {as_interaction(units.cluster)}, and "
+            "permute that column."
         )
     unit = clusters if by_cluster else np.arange(len(values), dtype=np.int32)
     first = representatives(unit, count if by_cluster else len(values))

@@ -17,8 +17,8 @@ from betahat.core.doubled import doubled
 from betahat.core.fixed_effects.demeaner import Demeaner
 from betahat.core.row_groups import RowGroups
 from betahat.core.threads import own_product
+from betahat.covariance.treatments import reads
 from betahat.errors import DataError
-from betahat.formula import columns_of
 from betahat.frame.derived import Groups
 from betahat.frame.given_rows import Given
 from betahat.frame.linear_forms import LinearForms
@@ -31,10 +31,6 @@ from betahat.sources.label_codes import representatives
 _ALIASED = 1e-9  # of a column's length, once the others are taken out
 _FEW_LEVELS = 64  # for which the columns are built once, and looked up in each draw
 _HELD_VALUES = 2**26
-
-
-def reads(term: TermColumns) -> list[str]:
-    return [name for variable in term.variables for name in columns_of(variable.expression)]
 
 
 def terms_reading(model: Model, column: str) -> list[TermColumns]:
