@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from betahat.caching import once_each
 from betahat.columns.design import Design
 from betahat.core.accuracy import digits_within
 from betahat.core.arrays import Indices
@@ -37,6 +38,7 @@ _ADDED = ("statistic", "p", "low", "high", "p_unadjusted")  # the columns that `
 ADJUSTMENTS = {"holm": holm, "bh": benjamini_hochberg}
 
 
+@once_each
 def term_marks(each: Each) -> dict[Hashable, list[str]]:
     """What follows the terms' names in the fits that are not measured from the references of all the rows.
 
