@@ -53,3 +53,21 @@ def test_large_clusters_may_be_shrunk_on_the_way(data):
     )
     changes = (without - np.polyfit(data.x, data.y, 1))[:, ::-1]
     assert_same_cov(fit.cov, changes.T @ changes * 7 / 8, 1e-11)
+
+
+def test_cr2_with_far_more_columns_than_a_cluster_has_rows():
+    rng, n = np.random.default_rng(0), 1200
+    x = np.column_stack([np.ones(n), rng.normal(size=(n, 39))])
+    columns = {f"x{j}": x[:, j] for j in range(1, 40)}
+    y, cluster = rng.normal(size=n), np.minimum(np.arange(n) // 2, 590)  # the last is large
+    fit = bh.ols(
+        "y ~ " + " + ".join(columns), columns | {"y": y, "c": cluster}, vcov=bh.Cluster("c", kind="CR2")
+    )
+    pull = np.linalg.pinv(x)
+    rest, g = np.eye(n) - x @ pull, []
+    for rows in (cluster == c for c in range(591)):
+        values, vectors = np.linalg.eigh(rest[np.ix_(rows, rows)])
+        g.append(rest[:, rows] @ (vectors / np.sqrt(values)) @ vectors.T @ pull[1, rows])
+    products = np.array(g) @ np.transpose(g)
+    assert fit.se["x1"] == pytest.approx(np.linalg.norm(np.array(g) @ y), rel=1e-10)
+    assert fit.df["x1"] == pytest.approx(np.trace(products) ** 2 / (products**2).sum(), rel=1e-9)

@@ -24,6 +24,7 @@ from betahat.core.threads import ordered_map
 from betahat.frame.scores import ClusterRows
 
 _LIGHT = 1 / 16  # with a leverage below this, a series is quicker than eigenvalues
+_NARROW = 32  # columns
 _MOST_WORK = 3e10  # multiplications for the degrees of freedom of a joint test: some seconds
 _HELD_VALUES = 2**25
 # Sums over all pairs of clusters give each one's pair with itself too, which is taken off again. Where the
@@ -100,6 +101,9 @@ class LeaveOut:
 
     def _score_light(self, span: slice) -> None:
         assert self.rows.residuals is not None
+        sizes = np.diff(self.groups.starts[span.start : span.stop + 1])
+        if self.power != 1 and self.width > max(_NARROW, 4 * sizes.max()):
+            return  # CR2 takes a series for each coefficient, which costs more than such small eigenproblems
         grams = self.groups.grams([*self.sides, self.rows.residuals], span)
         sk = self.times_k(grams[:, :-1, :-1])
         self.light[span] = np.einsum("gij,gij->g", sk, sk) < _LIGHT**2
@@ -204,7 +208,7 @@ class Satterthwaite:
             z[:, span] = (found := of.series(of.times_k(s), plain, span)).swapaxes(0, 1)
             return added(plain[:, :, of.v] @ loadings, found)
 
-        sums = list(ordered_map(light, of.groups.spans(of.width**2))) if of.light.any() else []
+        sums = list(ordered_map(light, (own for own in of.groups.spans(of.width**2) if of.light[own].any())))
         steep: list[int] = []
         for own in of.heavy:
             pulls, adjusted = own.seen @ loadings, own.adjusted @ loadings
