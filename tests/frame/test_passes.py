@@ -1,5 +1,8 @@
 """How often each kind of fit reads its rows, and what a chunk knows of them."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from support.samples import panel
@@ -71,3 +74,15 @@ def test_a_chunks_columns_are_demeaned_in_any_part_of_it(force_block_rows):
         dummies[7::50]
     )
     assert frame.sum(lambda chunk: chunk.q @ chunk.q.T) == pytest.approx(np.eye(3), abs=1e-12)
+
+
+@pytest.mark.parametrize("effects", ["firm", "firm + year + site"])
+def test_a_fit_that_is_let_go_frees_its_codes_without_the_collector(effects):
+    gc.disable()
+    try:
+        fit = bh.ols(f"y ~ x | {effects}", MANY, vcov="HC1")
+        codes = weakref.ref(fit._model.effects.graph.codes[0])
+        del fit
+        assert codes() is None
+    finally:
+        gc.enable()

@@ -7,7 +7,7 @@ from itertools import accumulate, combinations
 
 import numpy as np
 
-from betahat.caching import cached_property, once
+from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
 from betahat.core.codes import QUAD, level_table, recode, renumbered, sum_by, total_by, whole_quads
@@ -96,7 +96,7 @@ class EffectGraph:
         self.parts = [(e, j) for e in self.active for j in range(1 + len(self.slopes[e].names))]
         self._others = [(e, j) for e, j in self.parts if e != self.active[0]]
         self._ends = list(accumulate(len(totals[e]) for e, _ in self._others[:-1]))
-        self.schur: Callable[[], Schur] = once(self._schur)
+        self._prepared: list[Callable[[], Schur]] = []
         self._probed: bool | None = None  # whether a probe in a spare lane found a hidden dependence
 
     def by(self, e: int, j: int) -> Floats:
@@ -107,6 +107,10 @@ class EffectGraph:
     def arrangement(self) -> Order:
         codes, totals = self.codes[self.active[0]], self.totals[self.active[0]]
         return Order(codes, len(totals), totals if self.weights is None else None)
+
+    @cached_property
+    def schur(self) -> Schur:
+        return self._prepared.pop()() if self._prepared else self._schur()
 
     def _schur(self) -> Schur:
         first = self.active[0]
@@ -125,13 +129,13 @@ class EffectGraph:
     def prepare(self) -> None:
         """Start on one thread's work, which can go on beside a pass."""
         if self._others:
-            self.schur = in_background(self._schur, len(self.codes[0]))
+            self._prepared.append(in_background(self._schur, len(self.codes[0])))
 
     def finish(self) -> None:
         """Find the rank, which takes solves of its own, and let go of what only solves need."""
         _ = self.rank
         if self._others:
-            self.schur().shrink()
+            self.schur.shrink()
 
     # Least squares
 
@@ -164,7 +168,7 @@ class EffectGraph:
         self, tables: Sequence[Floats], norms: Floats, probes: int, generator: np.random.Generator | None
     ) -> Floats:
         """The columns after those with `norms` are zero. So many of them become random null vectors."""
-        schur, split, width = self.schur(), len(tables) - len(self._others), len(norms)
+        schur, split, width = self.schur, len(tables) - len(self._others), len(norms)
         rest = np.concatenate([table.T for table in tables[split:]], axis=1)
         start, padded = np.zeros(rest.shape), np.zeros(len(rest))
         padded[:width] = norms

@@ -32,7 +32,7 @@ class Leverage:
 
         if not self.levels:
             return np.empty((0, 0))
-        schur, rank = self.graph.schur(), self.graph.rank - self.graph.widths[self.first]
+        schur, rank = self.graph.schur, self.graph.rank - self.graph.widths[self.first]
         scale = 1 / np.sqrt(np.where(schur.totals > 0, schur.totals, np.inf))
         inverse = np.zeros((len(scale), len(scale)))
         if rank:
@@ -50,7 +50,7 @@ class Leverage:
         graph = self.graph
         found = _of_first(graph.totals[self.first], graph.codes[self.first], graph.slopes[self.first].columns)
         if self.levels:
-            found += graph.arrangement.undone(graph.schur().cells.quadratic_forms(self.inverse))
+            found += graph.arrangement.undone(graph.schur.cells.quadratic_forms(self.inverse))
         return found
 
     @property
