@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from betahat.caching import altered
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Doubled, Flags, Floats, Indices
 from betahat.core.arrow import Stored, Stretch
@@ -124,9 +125,7 @@ class Block:
         return self._latest[0]
 
     def _with(self, **changes: Any) -> Block:
-        block = Block.__new__(Block)  # `replace` takes five times as long
-        vars(block).update(vars(self) | {"_latest": []} | changes)
-        return block
+        return altered(self, **{"_latest": [], **changes})
 
     def reweighted(self, weights: Floats) -> Block:
         return self._with(inputs=[*self.inputs, weights], weight=len(self.inputs))

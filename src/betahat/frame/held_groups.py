@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.caching import once_each
+from betahat.caching import altered, once_each
 from betahat.columns.groups import (
     Grouped,
     GroupSums,
@@ -83,7 +83,7 @@ def hold(
     """
     bound = frame.raw_columns.bound
     if frame.distributed:
-        return distinct_rows(replace(frame, raw_columns=_mask_only(frame.raw_columns)), groupings)
+        return distinct_rows(altered(frame, raw_columns=_mask_only(frame.raw_columns)), groupings)
     work, merge = beside or (nothing, nothing)
     raw_columns = frame.raw_columns if beside else _mask_only(frame.raw_columns)
 
@@ -91,7 +91,7 @@ def hold(
         chunk = labels.reading(raw_columns)
         return work(chunk), _hold(groupings, numbers, chunk)
 
-    (done, found), guard = replace(
+    (done, found), guard = altered(
         frame,
         raw_columns=_labels_only(frame.raw_columns),
         numbers=tuple(bound.numbers),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import iadd
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from betahat.caching import altered
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Floats
 from betahat.core.threads import ordered_map
@@ -61,14 +62,11 @@ class ModelFrame:
 
     # The same rows, seen otherwise
 
-    def _with(self, **changes: Any) -> ModelFrame:
-        return type(self)(**vars(self) | changes)  # `replace` takes three times as long
-
     def deriving(self, **changes: Any) -> ModelFrame:
-        return self._with(derived=replace(self.derived, **changes))
+        return altered(self, derived=altered(self.derived, **changes))
 
     def reading(self, numbers: Sequence[str] = (), labels: Sequence[str] = ()) -> ModelFrame:
-        return self._with(numbers=tuple(numbers), labels=tuple(labels))
+        return altered(self, numbers=tuple(numbers), labels=tuple(labels))
 
     def watching(self, groups: Sequence[str], orders: Sequence[str]) -> ModelFrame:
         """Ready for `Chunk.groups` and `Chunk.order` on these columns."""
@@ -77,14 +75,14 @@ class ModelFrame:
             return self
         source = with_crossed(self.source, groups)
         bound = own.watching(source, groups, orders)
-        frame = self._with(source=source.grouped_by(name for name in groups if name not in own.labels))
+        frame = altered(self, source=source.grouped_by(name for name in groups if name not in own.labels))
         declared = [name for name in orders if name not in bound.numbers]
         numbers = [name for name in orders if name in bound.numbers]
         return frame.deriving(watched=bound).reading(numbers, [*groups, *declared])
 
     def unchecked(self) -> ModelFrame:
         """For a pass whose rows another one, just before or after it, holds against the stamp."""
-        return self._with(stamp=None, stamped=False, guard=None)
+        return altered(self, stamp=None, stamped=False, guard=None)
 
     def local(self, what: str) -> ModelFrame:
         if self.distributed:
@@ -106,7 +104,7 @@ class ModelFrame:
     ) -> tuple[Result, ModelFrame]:
         """As `fold`, with a frame whose later passes notice a change."""
         result, stamp = self.retried(partial(self._stamped_fold, work, merge))
-        return result, self._with(stamp=stamp, binding=False)
+        return result, altered(self, stamp=stamp, binding=False)
 
     def sum(self, work: Callable[[Chunk], Floats]) -> Floats:
         return self.fold(work, iadd)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import iadd
 
 import numpy as np
 
+from betahat.caching import altered
 from betahat.columns.groups import Grouped, GroupSums, join_keys, merge_each, places_among
 from betahat.core.arrays import Doubled, Floats
 from betahat.core.block import Block
@@ -111,8 +112,8 @@ class StreamedScores(Scores):
         forms = self._scaled_forms() if residual is None else projection.residual_and_q
         residual, q = forms.matrix[:, :, :1] if residual is None else residual, forms.matrix[:, :, 1:]
         if k <= QUAD or projection.cancels or projection.origins or self.scaled:
-            return replace(forms, matrix=np.concatenate([residual, q], axis=2)), None
-        return replace(forms, matrix=np.concatenate([residual, doubled(np.eye(k + 1, k))], axis=2)), q[0, :k]
+            return altered(forms, matrix=np.concatenate([residual, q], axis=2)), None
+        return altered(forms, matrix=np.concatenate([residual, doubled(np.eye(k + 1, k))], axis=2)), q[0, :k]
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         parts = self.frame.fold(partial(_keyed_rows, self.sigma, groups, orders), iadd)

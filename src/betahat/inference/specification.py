@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from betahat.caching import altered
 from betahat.columns.bound_formula import BoundFormula
 from betahat.covariance.covariance import Covariance, covariance_of
 from betahat.covariance.kind import CovarianceKind
@@ -42,7 +43,7 @@ def _just_read(model: Model) -> Model:
     return (
         model
         if isinstance(frame, str) or not frame.guard
-        else replace(model, frame=replace(frame, guard=None))
+        else replace(model, frame=altered(frame, guard=None))
     )
 
 

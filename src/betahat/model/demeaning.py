@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.caching import once_each
+from betahat.caching import altered, once_each
 from betahat.columns.bound_formula import calls_in
 from betahat.columns.design import Design
 from betahat.columns.groups import Keys
@@ -101,7 +101,7 @@ class Absorption(NamedTuple):
         read = own if frame.distributed else _without_effects(own)
         narrow = narrowed_frame(frame, read).deriving(demeaning=Demeaning(design, layers))
         demeaned = _Demeaned(narrow, gram, problem, *(part[columns] for part in by_column))
-        guard = replace(frame, guard=self.guard)
+        guard = altered(frame, guard=self.guard)
         return Absorption(design, totals, demeaned, self.graph, guard, self.emptied), columns
 
     def model(self, known_sigma: float | None, *, measured: bool = True) -> Model:
@@ -115,7 +115,7 @@ class Absorption(NamedTuple):
         solution, digits = solve_accurately(design, problem, gram, rounding, frame)
         formula = design.bound.formula
         recover = partial(recovered, formula, frame.derived, graph, solution, raw_norms, self.emptied)
-        remarks = source_remarks(replace(guard, raw_columns=design.raw_columns))
+        remarks = source_remarks(altered(guard, raw_columns=design.raw_columns))
         if not graph.rank_is_exact:
             remarks += (
                 "The fixed effects overlap in more ways than were counted, so df_resid may be a little too "
@@ -128,7 +128,7 @@ class Absorption(NamedTuple):
             self.totals.row_counts,
             solution,
             digits,
-            frame if frame.distributed else replace(frame, guard=guard),
+            frame if frame.distributed else altered(frame, guard=guard),
             known_sigma,
             remarks,
             frame.source.files,
@@ -174,7 +174,7 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
             "They are very nearly collinear, or the weights differ enormously. Drop or coarsen one of them."
         ) from None
 
-    counted = replace(totals.row_counts, dropped=with_totals(held.dropped, frame.source.count_totals()))
+    counted = altered(totals.row_counts, dropped=with_totals(held.dropped, frame.source.count_totals()))
     return Absorption(design, totals._replace(row_counts=counted), found, graph, guard, emptied)
 
 
@@ -222,8 +222,8 @@ def _knowing(frame: ModelFrame, groups: Mapping[Grouping, Groups], counts: Seque
     if 2 * middle > rows:  # a chunk's sums for the levels within its reach should cost little beside its rows
         some = (own.codes[middle : middle + rows // 4] for own in groups.values())
         rows = max(rows, *(2 * int(np.ptp(own[own >= 0])) for own in some if own.max() >= 0), 0)
-    derived = replace(frame.derived, held=groups)
-    return replace(frame, raw_columns=_without_effects(frame.raw_columns), block_rows=rows, derived=derived)
+    derived = altered(frame.derived, held=groups)
+    return altered(frame, raw_columns=_without_effects(frame.raw_columns), block_rows=rows, derived=derived)
 
 
 @once_each

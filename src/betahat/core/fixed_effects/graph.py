@@ -158,7 +158,7 @@ class EffectGraph:
             probing = self._may_hide and self._probed is None and len(own) % QUAD > 0
             errors.append(self._solve(some, own, int(probing), np.random.default_rng(0) if probing else None))
             if probing:
-                probe = [table[:, len(own), None].copy() for table in some]
+                probe = [table[:, len(own), None] for table in some]
                 self._probed = bool(np.abs(self._unexplained(probe)).max() > _NOTHING)
                 for table in some:
                     table[:, len(own)] = 0
@@ -198,14 +198,24 @@ class EffectGraph:
         return len(self.active) > 1 and len(self.parts) > 2
 
     @cached_property
-    def _shared(self) -> dict[int, tuple[list[int], EffectGraph]]:
-        """What each effect shares with the two before it that share most: the span of its groups with
-        them.
-        """
-        shared = {}
+    def _partners(self) -> dict[int, list[int]]:
+        """For each effect, the one or two before it with which it has most connected groups."""
+        partners = {}
         for place, f in enumerate(self.active[1:], 1):
             best, *rest = sorted(self.active[:place], key=lambda e: -self._group_counts[e, f])[:2]
-            partners = [best, *(e for e in rest if self._group_counts[e, f] > 1)]
+            partners[f] = [best, *(e for e in rest if self._group_counts[e, f] > 1)]
+        return partners
+
+    @cached_property
+    def _shared(self) -> dict[int, tuple[list[int], EffectGraph]]:
+        """What each effect shares with its partners: the span of those groups.
+
+        Empty where all share with the largest alone, since the solver leaves no shift between such groups.
+        """
+        if all(own == self.active[:1] for own in self._partners.values()):
+            return {}
+        shared = {}
+        for f, partners in self._partners.items():
             codes = [renumbered(self.links[e, f][1], self._roots[e, f]) for e in partners]
             sizes = [self._group_counts[e, f] for e in partners]
             shared[f] = partners, EffectGraph(codes, list(map(total_by, codes, sizes)), None)
@@ -257,9 +267,10 @@ class EffectGraph:
 
     @cached_property
     def rank(self) -> int:
-        if len(self.parts) < 3 and not self.slopes[self.active[0]].names:
-            return self.rank_of(self.active)
-        shared = sum(groups.rank for _, groups in self._shared.values())
+        shared = sum(
+            self._shared[f][1].rank if self._shared else self._group_counts[partners[0], f]
+            for f, partners in self._partners.items()
+        )
         return sum(self.widths[e] for e in self.active) - shared - self._hidden.dependences
 
     def rank_of(self, effects: Sequence[int]) -> int:
