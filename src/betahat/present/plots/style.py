@@ -107,7 +107,9 @@ def describe(axes: Axes, title: str, x: str = "", y: str = "", note: str = "", i
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         axes.annotate(remark, (0, 1), (0, 6), va="bottom", fontsize=8.5, color=GREY, **place)
     pad = 8 + 11 * len(remark.splitlines())
-    axes.set_title(plain(title, int(10.5 * width)), loc="left", size=10.5, weight="bold", color=INK, pad=pad)
+    axes.set_title(  # given `y`, matplotlib does not measure the axis for it at each drawing
+        plain(title, int(10.5 * width)), loc="left", y=1, size=10.5, weight="bold", color=INK, pad=pad
+    )
     figure.set_label(printable(f"{title}. {note}".strip()))  # for those who cannot see it
     axes.set_xlabel(plain(x, int(13 * width)), size=9.5, color=INK)
     axes.set_ylabel(plain(y, int(12 * height)), size=9.5, color=INK)
