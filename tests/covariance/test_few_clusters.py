@@ -9,6 +9,7 @@ import pytest
 from support.compare import assert_close
 
 import betahat as bh
+from betahat.core.fixed_effects.solver import NotConvergedError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*overall F test")
 
@@ -54,6 +55,10 @@ def test_dummies_of_the_clusters_have_no_errors_and_leave_the_slope_its_own():
     fit, missing = without_errors("y ~ x + C(state)", states(), vcov=bh.Cluster("state"))
     assert missing == [name for name in fit.coef if name != "x"]
     assert "permute" not in fit.notes[0]
+    rows = states().assign(state=lambda d: d.state * d.post)
+    fit, missing = without_errors("y ~ x + C(year)", rows, vcov=bh.Cluster("state:year"))
+    assert missing
+    assert "permute" not in fit.notes[0]
 
 
 @pytest.mark.parametrize("vcov", [bh.Cluster("state"), bh.HAC(1, "state")])
@@ -73,6 +78,16 @@ def test_with_more_columns_than_clusters_only_the_levels_of_one_cluster_lack_err
 def test_residuals_that_vanish_in_one_arm_do_not_make_it_one_cluster():
     data = states(treated=10).assign(y=lambda d: d.y * d.treated)
     assert without_errors("y ~ treated", data, vcov=bh.Cluster("state"))[1] == ["Intercept"]
+
+
+@pytest.mark.parametrize("treated", [1, 2])
+def test_the_hat_matrix_decides_where_a_refit_does_not_converge(treated, monkeypatch):
+    def fail(*arguments):
+        raise NotConvergedError
+
+    monkeypatch.setattr("betahat.covariance.few_clusters._lost_without", fail)
+    _, missing = without_errors("y ~ x + others | state + year", states(6, treated), vcov=bh.Cluster("state"))
+    assert missing == (["others"] if treated == 1 else [])
 
 
 def test_either_way_of_two_can_be_the_one():

@@ -19,6 +19,7 @@ from betahat.columns.design import INTERCEPT
 from betahat.columns.groups import Keys
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled, lengths
+from betahat.core.fixed_effects.solver import NotConvergedError
 from betahat.core.threads import tall_product
 from betahat.covariance.leave_out import LeaveOut
 from betahat.covariance.pull_scores import PullScores
@@ -141,7 +142,11 @@ class Reliance:
             codes, own = rows.groups(*self.way)
             for g in groups:
                 same = [mine.astype(object) == levels[g] for mine, levels in zip(own, keys, strict=True)]
-                blind.append(_lost_without(rows, np.all(same, axis=0)[codes]))
+                try:
+                    blind.append(_lost_without(rows, np.all(same, axis=0)[codes]))
+                except NotConvergedError:  # the other groups barely link the effects
+                    model.need_leverage("Finding what rests on one cluster", 'Name the kind "CR1".')
+                    return PullScores(model, rows, rows.q.T).blind(self.way)
         directions = np.vstack(blind)
         return np.asarray(directions / lengths(directions.T)[:, None])
 

@@ -48,7 +48,8 @@ def advice(model: Model, coefficients: Indices, cluster: str, fit: str) -> str:
     """A sentence to go after another, if any. `fit` is the call that has these clusters alone."""
     bound, chosen = model.design.bound, set(coefficients.tolist())
     each = [reads(term) for term in model.design.terms if chosen.intersection(term.columns)]
-    names = [name for own in sorted(each, key=len) if cluster not in own for name in own]
+    labels = {cluster, *map(str.strip, cluster.split(":"))}
+    names = [name for own in sorted(each, key=len) if not labels.intersection(own) for name in own]
     if not names:
         return ""  # each cluster has a coefficient of its own
     taken = {name for own in other_roles(bound, [cluster]).values() for name in own}

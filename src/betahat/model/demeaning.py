@@ -25,7 +25,6 @@ from betahat.core.block import CONSTANT
 from betahat.core.codes import renumbered
 from betahat.core.fixed_effects.graph import EffectGraph, drop_singletons, level_totals
 from betahat.core.fixed_effects.slopes import Slopes
-from betahat.core.fixed_effects.solver import NotConvergedError
 from betahat.core.gram import UNSCALED, Gram
 from betahat.core.solve import Problem, column_norms
 from betahat.core.threads import in_background
@@ -162,17 +161,10 @@ def absorb(frame: ModelFrame, *, measured: bool = True) -> Absorption:
     if frozen := frame.raw_columns.bound.frozen:
         raw_columns = RawColumns(replace(bound, frozen=frozen))
     design = (checked_design if measured else design_for)(raw_columns, totals)
-    try:
-        found = _demeaned(design, frame, graph, totals.gram)
-        if (settled := with_references(design, totals.gram, (found.gram, found.problem))) is not design:
-            design, found = settled, _demeaned(settled, frame, graph, totals.gram)
-        graph.finish()
-    except NotConvergedError as failure:
-        raise DataError(
-            "The fixed effects did not converge: "
-            f"the error stays at {failure.reached:.1g} of a column's size. "
-            "They are very nearly collinear, or the weights differ enormously. Drop or coarsen one of them."
-        ) from None
+    found = _demeaned(design, frame, graph, totals.gram)
+    if (settled := with_references(design, totals.gram, (found.gram, found.problem))) is not design:
+        design, found = settled, _demeaned(settled, frame, graph, totals.gram)
+    graph.finish()
 
     counted = altered(totals.row_counts, dropped=with_totals(held.dropped, frame.source.count_totals()))
     return Absorption(design, totals._replace(row_counts=counted), found, graph, guard, emptied)

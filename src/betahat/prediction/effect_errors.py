@@ -66,7 +66,7 @@ class EffectErrors:
 
     @cached_property
     def _nested(self) -> str:
-        return nested_effect(self.model, self.covariance.kind)
+        return "" if self.model.exact else nested_effect(self.model, self.covariance.kind)
 
     @cached_property
     def _scores(self) -> PullScores:

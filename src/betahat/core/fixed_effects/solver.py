@@ -19,6 +19,7 @@ from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import QUAD, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import Cells
 from betahat.core.threads import UNTHREADED, in_background, map_for, ordered_map
+from betahat.errors import DataError
 
 TOLERANCE = 1e-12  # of a column's norm
 _ATTAINABLE = 1e-9  # rounding may stall the iteration, but not above this
@@ -31,9 +32,8 @@ _DENSE_LEVELS = 64  # effects with so few are cheaper as columns of a matrix tha
 _WORTH_CONDENSING = 2**14  # cells
 
 
-class NotConvergedError(Exception):
-    def __init__(self, reached: float) -> None:
-        self.reached = reached
+class NotConvergedError(DataError):
+    pass
 
 
 class Condensed:
@@ -141,7 +141,11 @@ class Schur:
             step, error = self._conjugate_gradients(b - self._times(x), self._by_factors, _MOST_STEPS)
             x += step
         if not (error <= _ATTAINABLE).all():
-            raise NotConvergedError(float(error.max()))
+            raise NotConvergedError(
+                f"The fixed effects did not converge: the error stays at {error.max():.1g} of a column's "
+                "size. They are very nearly collinear, or the weights differ enormously. Drop or coarsen one "
+                "of them."
+            )
         return x * norms[:, None], (np.maximum(error, TOLERANCE) + self.rounding) * norms
 
     def _conjugate_gradients(
