@@ -54,7 +54,8 @@ def _histogram(leading: Bits, counts: Floats | None) -> Histogram:
     if counts is None:
         distinct, sizes = np.unique(leading, return_counts=True)
         return distinct, sizes.astype(float)
-    distinct, places = np.unique(leading, return_inverse=True)
+    # Asking for the index makes the sort stable, and that one merges ordered runs quickly.
+    distinct, _, places = np.unique(leading, return_index=True, return_inverse=True)
     return distinct, np.bincount(places, counts, len(distinct)).astype(float)
 
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from betahat.caching import cached_property
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.evaluate import bare, written
-from betahat.columns.groups import Keys, sorted_groups, spelled
+from betahat.columns.groups import Keys, places_among, sorted_groups, spelled
 from betahat.core.arrays import Codes, Floats, Indices
+from betahat.core.codes import recode
 from betahat.core.doubled import doubled
 from betahat.core.fixed_effects.graph import EffectGraph
 from betahat.core.fixed_effects.slopes import Slopes
@@ -129,10 +130,12 @@ class FixedEffect:
 
     def find(self, chunk: Chunk) -> NewLevels:
         codes, keys = chunk.levels_of(self.grouping)
-        names = spelled(keys)
-        found = np.array([*(self.places.get(name, -1) for name in names), -1], np.int32)[codes]
-        if (row := chunk.first(found < 0)) is not None:
-            name = ":".join(names[codes[row]])
+        if all(own.dtype == np.int64 for own in (*keys, *self.keys)):  # which need no spelling
+            places = places_among(self.keys, keys)
+        else:
+            places = np.array([self.places.get(name, -1) for name in spelled(keys)], np.int32)
+        if (row := chunk.first((found := recode(codes, places)) < 0)) is not None:
+            name = ":".join(spelled(keys)[codes[row]])
             raise DataError(
                 f"{self.label} is {name!r} in {chunk.batch.place(row)}, a level that the fit has not seen. "
                 + suggest(name, map(":".join, self.names[:10_000]))
