@@ -15,11 +15,11 @@ from betahat.diagnostics.box_cox import box_cox
 from betahat.diagnostics.collinearity import collinearity
 from betahat.diagnostics.evidence import Evidence
 from betahat.diagnostics.finding import CHECKING, Finding, Verdict
+from betahat.diagnostics.hidden_groups import Group, hidden_group
 from betahat.diagnostics.lack_of_fit import lack_of_fit
 from betahat.diagnostics.normality import normality
 from betahat.diagnostics.screening import worth_testing
 from betahat.diagnostics.spread import squared_residual, unequal_variance
-from betahat.diagnostics.unusual_rows import Group
 from betahat.errors import RequestError
 from betahat.frame.chunk import Chunk
 from betahat.model.model import Model
@@ -45,9 +45,7 @@ def check(model: Model, covariance: Covariance) -> list[Finding]:
     screened = len(promising) < len(additions.all)
     worst_row = float((evidence.scan.extremes.rows.standardised**2).max()) / model.df_resid
     curve = form.missed_form(additions, found, tried, worst_row, screened=screened)
-    curve, group = _curve_or_group(
-        curve, tried[0].gain.share if tried else 0, unusual_rows.hidden_group(evidence)
-    )
+    curve, group = _curve_or_group(curve, tried[0].gain.share if tried else 0, hidden_group(evidence))
     if group is not None and outliers.flagged:
         sentence = (
             f"{outliers.sentence} They may seem far only because the group under Influence pulls the fit."

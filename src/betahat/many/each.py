@@ -39,7 +39,7 @@ from betahat.sources import Field, Source
 _SMALL = 2**12  # rows. Beyond that the fixed cost of a fit of its own no longer counts
 _LEFT_SIDE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*'|[^~`"'])*~""")
 
-Groups: TypeAlias = HeldGroups | StreamedGroups
+AllGroups: TypeAlias = HeldGroups | StreamedGroups
 Outcome: TypeAlias = tuple[Model, Covariance] | BetahatError
 
 
@@ -56,7 +56,7 @@ class Each:
     together: dict[int, list[Together]] = field(default_factory=dict)  # by model
     alone: dict[tuple[int, int], Outcome] = field(default_factory=dict)  # by model and group
     ungrouped: int = 0  # rows that have no group
-    rows: Groups | None = None
+    rows: AllGroups | None = None
     kept_notes: tuple[str, ...] = ()  # on the data, where there are no rows to ask
     files: tuple[str, ...] = ()
 
@@ -142,7 +142,7 @@ def _by_groups(each: Each, bound: BoundFormula, rows: Whole | Source, by: Sequen
     source = rows.source if isinstance(rows, Whole) else rows
     able = {m: model for m, model in enumerate(each.models) if _suits_the_kernel(model, source, by)}
     summed = {m: model for m, model in able.items() if model.kind.batched and not model.formula.effects}
-    groups: Groups
+    groups: AllGroups
     if isinstance(rows, Whole):
         groups = HeldGroups.of(rows, by)
     else:
@@ -168,7 +168,9 @@ def _by_groups(each: Each, bound: BoundFormula, rows: Whole | Source, by: Sequen
     )
 
 
-def _from_sums(each: Each, groups: Groups, models: Mapping[int, Specification]) -> dict[int, list[Together]]:
+def _from_sums(
+    each: Each, groups: AllGroups, models: Mapping[int, Specification]
+) -> dict[int, list[Together]]:
     """For models that need only sums over each group's rows."""
     if each.listed or len(models) < len(each.models):
         return {m: groups.together(model)[0] for m, model in models.items()}
@@ -178,7 +180,7 @@ def _from_sums(each: Each, groups: Groups, models: Mapping[int, Specification]) 
     return found
 
 
-def _small_groups(groups: Groups, models: Mapping[int, Specification]) -> dict[int, list[Together]]:
+def _small_groups(groups: AllGroups, models: Mapping[int, Specification]) -> dict[int, list[Together]]:
     """For models that need all the rows of a group at once."""
     parts: dict[int, list[Together]] = {m: [] for m in models}
     for own, held in groups.held(np.flatnonzero(groups.sizes <= _SMALL)):
@@ -188,7 +190,7 @@ def _small_groups(groups: Groups, models: Mapping[int, Specification]) -> dict[i
 
 
 def _the_rest(
-    models: Sequence[Specification], groups: Groups, together: Mapping[int, list[Together]], client: Any
+    models: Sequence[Specification], groups: AllGroups, together: Mapping[int, list[Together]], client: Any
 ) -> dict[tuple[int, int], Outcome]:
     """One by one."""
     left, alone = np.ones((len(models), len(groups.sizes)), bool), {}
