@@ -14,7 +14,7 @@ from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.codes import cross, factorise, recode, sum_by, without_unused
 from betahat.core.threads import ordered_map
 from betahat.sources import Field, Labels
-from betahat.sources.label_codes import all_texts, by_identity, merged, spell, through
+from betahat.sources.label_codes import all_texts, by_identity, merged, spell_all, through
 
 Keys: TypeAlias = tuple[NDArray[Any], ...]  # for each grouping column, each row's level
 
@@ -74,7 +74,7 @@ def places_among(known: Keys, keys: Keys) -> Codes:
 
 def spelled(keys: Keys) -> list[tuple[str, ...]]:
     """Each row's levels by name."""
-    return list(zip(*(map(spell, levels.tolist()) for levels in keys), strict=True))
+    return list(zip(*map(spell_all, keys), strict=True))
 
 
 def sorted_groups(keys: Keys, fields: Sequence[Field]) -> Indices:
@@ -83,7 +83,7 @@ def sorted_groups(keys: Keys, fields: Sequence[Field]) -> Indices:
     def ranks(levels: NDArray[Any], field: Field) -> NDArray[Any]:
         if levels.dtype != object:
             return levels
-        names = list(map(spell, levels.tolist()))
+        names = spell_all(levels)
         rank = {name: place for place, name in enumerate(in_order(set(names), field))}
         return np.array([rank[name] for name in names], np.int64)
 

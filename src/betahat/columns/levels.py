@@ -8,13 +8,14 @@ from decimal import Decimal
 import numpy as np
 
 from betahat.core.arrays import Floats
-from betahat.sources import Field, Labels, spell
+from betahat.sources import Field, Labels
 from betahat.sources.columns.from_numpy import array_labels
+from betahat.sources.label_codes import spell_all
 
 
 def level_names(labels: Labels) -> list[str]:
     """A level is known by its text, so that 2 in one block or file and 2.0 in another are the same level."""
-    return list(map(spell, labels.levels.tolist()))
+    return spell_all(labels.levels)
 
 
 def level_number(name: str) -> float:

@@ -211,9 +211,9 @@ def _knowing(frame: ModelFrame, groups: Mapping[Grouping, Groups], counts: Seque
         codes = (np.where(own > 0, np.arange(len(own)), -1).astype(np.int32) for own in counts)
         return frame.deriving(listed={name: own._replace(codes=next(codes)) for name, own in groups.items()})
     rows, middle = frame.block_rows, len(next(iter(groups.values())).codes) // 2
-    if 2 * middle > rows:  # a chunk's sums for the levels within its reach should cost little beside its rows
+    if 2 * middle > rows:  # a chunk should have as many rows as there are levels within its reach
         some = (own.codes[middle : middle + rows // 4] for own in groups.values())
-        rows = max(rows, *(2 * int(np.ptp(own[own >= 0])) for own in some if own.max() >= 0), 0)
+        rows = max([rows, *(int(np.ptp(own[own >= 0])) for own in some if own.max() >= 0)])
     derived = altered(frame.derived, held=groups)
     return altered(frame, raw_columns=_without_effects(frame.raw_columns), block_rows=rows, derived=derived)
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from betahat.caching import cached_property
 from betahat.columns.bound_formula import BoundFormula
@@ -29,7 +28,7 @@ from betahat.frame.level_sums import EffectPart
 from betahat.frame.projection import Projection
 from betahat.frame.stand_ins import SlopeColumn
 from betahat.model.linked_effects import LinkedEffects, NewLevels
-from betahat.sources.label_codes import spell
+from betahat.sources.label_codes import spell_all
 
 _ESTIMABLE = 1e-6  # a signature below this is zero
 
@@ -144,12 +143,6 @@ class FixedEffect:
         return NewLevels(found, np.reshape(variables, (len(variables), chunk.size)))
 
 
-def _names(levels: NDArray[Any]) -> list[str]:
-    """Text is its own name."""
-    found: list[Any] = levels.tolist()
-    return found if set(map(type, found)) <= {str} else list(map(spell, found))
-
-
 class Recovered(NamedTuple):
     effects: Sequence[FixedEffect] = ()
     # The columns' part of the signature, which catches rows that break an aliasing.
@@ -200,7 +193,7 @@ class FixedEffects(LinkedEffects):
     def column_levels(self) -> dict[str, Collection[str]]:
         """Of the columns that are not whole numbers, which can be written in one way only."""
         return {
-            column.name: _names(keys)
+            column.name: spell_all(keys)
             for effect in self.effects
             for column, keys in zip(effect.grouping, effect.keys, strict=True)
             if isinstance(column, Column) and (keys.dtype == object or (keys % 1).any())

@@ -72,7 +72,13 @@ def looked_up(indices: NDArray[Any], dictionary: Labels) -> Labels:
 def as_text(labels: Labels) -> Labels:
     """The same labels with every level spelled out."""
     labels = labels.tight()
-    return through(labels.codes, merged([spell(level) for level in labels.levels.tolist()]))
+    return through(labels.codes, merged(spell_all(labels.levels)))
+
+
+def spell_all(levels: NDArray[Any]) -> list[str]:
+    """Text is its own name."""
+    found: list[Any] = levels.tolist()
+    return found if levels.dtype == object and all_texts(levels) else list(map(spell, found))
 
 
 def spell(level: object) -> str:

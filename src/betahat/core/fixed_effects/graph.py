@@ -169,14 +169,15 @@ class EffectGraph:
     ) -> Floats:
         """The columns after those with `norms` are zero. So many of them become random null vectors."""
         schur, split, width = self.schur, len(tables) - len(self._others), len(norms)
-        rest = np.concatenate([table.T for table in tables[split:]], axis=1)
+        rest = np.empty((tables[0].shape[1], len(schur.totals)))
+        np.concatenate([table.T for table in tables[split:]], axis=1, out=rest)
         start, padded = np.zeros(rest.shape), np.zeros(len(rest))
         padded[:width] = norms
         if generator is not None:
             start[width : width + probes] = generator.standard_normal((probes, rest.shape[1])) * (
                 schur.totals > 0
             )
-        x, errors = schur.solve(tables[:split], np.ascontiguousarray(rest), padded, start)
+        x, errors = schur.solve(tables[:split], rest, padded, start)
         for table, first in zip(tables[split:], (0, *self._ends), strict=True):
             table[:] = x[:, first : first + len(table)].T
         return errors[:width]

@@ -104,11 +104,12 @@ class Schur:
     ) -> tuple[Floats, Floats]:
         """The other effects' values, for columns with these weighted sums by level, and each column's error.
 
-        The largest effect's tables in `first` become its values. A column of zeros that `start`s from other
-        values ends at a change to the effects that changes no row.
+        The largest effect's tables in `first` become its values, and `rest` is used up. A column of zeros
+        that `start`s from other values ends at a change to the effects that changes no row.
         """
         norms = np.sqrt(np.einsum("ij,ij,j->i", start, start, self.totals)) + norms
-        x, error = self._iterate(rest - self.cells.sweep(start, first), norms)
+        rest -= self.cells.sweep(start, first)
+        x, error = self._iterate(rest, norms)
         x += start
         x -= self._by_group(x * self.shares) * (self.shares > 0)
         self.cells.complete(x, first)
@@ -131,14 +132,16 @@ class Schur:
 
     def _iterate(self, b: Floats, norms: Floats) -> tuple[Floats, Floats]:
         norms = np.where(norms > 0, norms, 1)
-        x, b = np.zeros_like(b), b / norms[:, None]
+        x = np.zeros(b.shape)
+        b /= norms[:, None]
         if not self.poorly_connected:
             x, error = self._conjugate_gradients(
-                b, lambda residual: residual * self.scaling, _PLAIN_STEPS, _FACTOR_COST
+                b.copy(), lambda residual: residual * self.scaling, _PLAIN_STEPS, _FACTOR_COST
             )
             self.poorly_connected = bool((error > TOLERANCE).any())
         if self.poorly_connected:
-            step, error = self._conjugate_gradients(b - self._times(x), self._by_factors, _MOST_STEPS)
+            b -= self._times(x)
+            step, error = self._conjugate_gradients(b, self._by_factors, _MOST_STEPS)
             x += step
         if not (error <= _ATTAINABLE).all():
             raise NotConvergedError(
@@ -146,13 +149,14 @@ class Schur:
                 "size. They are very nearly collinear, or the weights differ enormously. Drop or coarsen one "
                 "of them."
             )
-        return x * norms[:, None], (np.maximum(error, TOLERANCE) + self.rounding) * norms
+        x *= norms[:, None]
+        return x, (np.maximum(error, TOLERANCE) + self.rounding) * norms
 
     def _conjugate_gradients(
         self, r: Floats, precondition: Callable[[Floats], Floats], most: int, patience: int = 0
     ) -> tuple[Floats, Floats]:
-        """The best iterate of each column, and an estimate of the error that it leaves in the rows."""
-        r, direction, best = r.copy(), np.zeros(r.shape), np.zeros(r.shape)
+        """The best iterate of each column, and an estimate of its error in the rows. `r` is used up."""
+        direction, best = np.zeros(r.shape), np.zeros(r.shape)
         gradients, since = _kernels.Gradients(r, direction, best, TOLERANCE), 0
         left: list[float] = []  # how far the slowest column had yet to go
         for count in range(most):
