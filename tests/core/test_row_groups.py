@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from betahat.core import _kernels
+from betahat.core.products import own_product
 from betahat.core.row_groups import RowGroups, triangular, window_sums
-from betahat.core.threads import own_product
 
 
 @pytest.fixture(params=_kernels.widths())

@@ -5,19 +5,14 @@ from itertools import combinations
 import numpy as np
 import pytest
 from support.compare import assert_same_cov
-from support.samples import panel
 
 import betahat as bh
-from betahat.frame import held_scores, rows_by_group
 
 
 @pytest.fixture(params=[2**25, 100], ids=["held", "added up"])
 def data(request, monkeypatch, force_block_rows):
     force_block_rows(128)
-    monkeypatch.setattr(held_scores, "_HELD_VALUES", request.param)
-    monkeypatch.setattr(rows_by_group, "_HELD_VALUES", request.param)
-    rows = panel(1200).assign(day=np.random.default_rng(1).integers(900, size=1200))
-    return rows.assign(x=rows.x.mask((rows.index % 50 == 0) | (rows.index // 128 == 2)))
+    monkeypatch.setattr("betahat.columns.groups._PILED_VALUES", request.param)
 
 
 def influence(data):

@@ -170,7 +170,7 @@ def test_an_error_of_the_kernels_path_is_not_swallowed(monkeypatch):
     def broken(*_):
         raise bh.DataError("broken")
 
-    monkeypatch.setattr(Regressions, "by_summary", broken)
+    monkeypatch.setattr(Regressions, "by_gram", broken)
     with pytest.raises(bh.DataError, match="broken"):
         bh.ols_each("y ~ x", panel(), by="g")
 

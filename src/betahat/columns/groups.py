@@ -17,6 +17,7 @@ from betahat.sources import Field, Labels
 from betahat.sources.label_codes import all_texts, by_identity, merged, spell_all, through
 
 Keys: TypeAlias = tuple[NDArray[Any], ...]  # for each grouping column, each row's level
+_PILED_VALUES = 2**25  # 256 MB
 
 
 def distinct_groups(keys: Keys) -> tuple[Codes, Keys]:
@@ -138,6 +139,11 @@ class GroupSums(NamedTuple):
         return whole
 
 
+def has_doubled(sizes: Sequence[int], least: int | None = None) -> bool:
+    """Whether parts that pile up are due to be added up. Time and memory then stay in proportion."""
+    return sum(sizes[1:]) > max(sizes[0], _PILED_VALUES if least is None else least)
+
+
 @dataclass
 class Grouped:
     """Rows of values with their groups. Parts pile up, and are added up only when they have doubled."""
@@ -157,8 +163,7 @@ class Grouped:
             added = added[1:]
         # A later merge may add to these, and `other` has to stay as it is.
         self.parts += [part.widened() for part in added]
-        first, *rest = (part.values.size for part in self.parts)
-        return Grouped.of(*self.whole()) if sum(rest) > max(first, 2**22) else self
+        return Grouped.of(*self.whole()) if has_doubled([p.values.size for p in self.parts], 2**22) else self
 
     def whole(self) -> tuple[Keys, Floats]:
         if len(self.parts) == 1 and (only := self.parts[0]).filled.all():

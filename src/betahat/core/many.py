@@ -116,7 +116,7 @@ class Regressions:
     def _blank(self, count: int) -> Floats:
         return np.full((Figures.HEAD + 2 * self.columns, count), np.nan)
 
-    def by_summary(
+    def by_gram(
         self, grams: Doubled, chosen: Indices, nobs: Floats, coding: Sparse, forms: Doubled
     ) -> tuple[Floats, Floats]:
         """The rows of `Figures` for each response and each chosen Gram matrix. They share an elimination.

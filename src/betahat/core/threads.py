@@ -15,14 +15,10 @@ from typing import TypeVar
 import numpy as np
 
 from betahat.caching import once
-from betahat.core import _kernels
-from betahat.core.arrays import Floats
 from betahat.errors import RequestError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-UNTHREADED = 2**17  # multiplications that BLAS does on one thread
 
 _WORTH_A_THREAD = 2**14  # values
 
@@ -64,44 +60,6 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
     keep_freed_memory()
     return ThreadPoolExecutor(threads, "betahat", _work_alone)
-
-
-def product(a: Floats, b: Floats) -> Floats:
-    """a @ b.
-
-    A small one stays out of BLAS, whose threads would spin on, and take cores from the next pass.
-    """
-    if a.size * (b.shape[1] if b.ndim > 1 else 1) > 2**23:
-        return a @ b
-    return np.asarray(np.einsum("ij,j...->i...", a, b))
-
-
-def tall_product(a: Floats, b: Floats) -> Floats:
-    """a @ b for many rows and few columns, in pieces that BLAS does on one thread.
-
-    Its columns are contiguous.
-    """
-    if len(a) <= (step := max(UNTHREADED // max(b.size, 1), 32)):
-        return (b.T @ a.T).T
-    out = np.empty((b.shape[1], len(a)))
-
-    def fill(starts: range) -> None:
-        for start in starts:
-            np.matmul(b.T, a[start : start + step].T, out=out[:, start : start + step])
-
-    starts = range(0, len(a), step)
-    list(ordered_map(fill, (starts[j : j + 64] for j in range(0, len(starts), 64))))
-    return out.T
-
-
-def own_product(a: Floats, b: Floats) -> Floats:
-    """a @ b on this thread alone, for work that fills the pool already."""
-    width = b.shape[1]
-    if width < 8:  # the least that the kernel takes
-        b = np.hstack([b, np.zeros((len(b), 8 - width))])
-    out = np.empty((len(a), b.shape[1]))
-    _kernels.matrix_product(np.ascontiguousarray(a), np.ascontiguousarray(b), out)
-    return out[:, :width]
 
 
 def _usable_threads() -> int:

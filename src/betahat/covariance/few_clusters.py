@@ -20,7 +20,7 @@ from betahat.columns.groups import Keys
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled, lengths
 from betahat.core.fixed_effects.solver import NotConvergedError
-from betahat.core.threads import tall_product
+from betahat.core.products import tall_product
 from betahat.covariance.leave_out import LeaveOut
 from betahat.covariance.pull_scores import PullScores
 from betahat.covariance.sandwich import ORTHOGONAL, exceeds

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.columns.groups import Grouped, GroupSums, joined_codes
+from betahat.columns.groups import Grouped, GroupSums, has_doubled, joined_codes
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import cross, occurring
 from betahat.core.row_groups import RowGroups
@@ -26,13 +26,8 @@ from betahat.frame.linear_forms import LinearForms
 from betahat.frame.scores import Crossing, crossings
 from betahat.sources.label_codes import representatives
 
-_HELD_VALUES = 2**25
 _GLANCE_ROWS = 1024
 _BLOCK = 1024  # products that are added one after another, which keeps the rounding to a few units
-
-
-def _doubled(sizes: Sequence[int]) -> bool:
-    return sum(sizes[1:]) > max(sizes[0], _HELD_VALUES)
 
 
 def _own_rows(chunk: Chunk) -> tuple[Codes, int]:
@@ -53,21 +48,21 @@ class _CellSums(NamedTuple):
 
 
 @dataclass
-class Cells:
+class CrossedSums:
     """Sums of scores that agree in all of several columns."""
 
     parts: list[_CellSums]
 
-    def merge(self, other: Cells) -> Cells:
+    def merge(self, other: CrossedSums) -> CrossedSums:
         self.parts += other.parts
-        if not _doubled([part.sums.size for part in self.parts]):
+        if not has_doubled([part.sums.size for part in self.parts]):
             return self
         groups = self._groups()
         codes, count = _crossed(groups)
         rows = RowGroups.of(np.where(groups[0].codes < 0, np.int32(-1), codes), count)
         first = rows.order[np.unique(rows.starts)[:-1]]
         groups = [Groups(own.codes[first], own.keys) for own in groups]
-        return Cells([_CellSums(groups, _sums(rows, [part.sums for part in self.parts]))])
+        return CrossedSums([_CellSums(groups, _sums(rows, [part.sums for part in self.parts]))])
 
     def _groups(self) -> list[Groups]:
         each = zip(*(part.groups for part in self.parts), strict=True)
@@ -107,7 +102,7 @@ def _sums(rows: RowGroups, pieces: Sequence[Floats]) -> Floats:
     return sums
 
 
-def cells_of(forms: LinearForms, columns: Sequence[str], chunk: Chunk) -> tuple[list[Grouped], Cells]:
+def cells_of(forms: LinearForms, columns: Sequence[str], chunk: Chunk) -> tuple[list[Grouped], CrossedSums]:
     """The sums by each column, and by all at once. The forms are the residual and Q."""
     groups, k = [chunk.groups([column]) for column in columns], forms.matrix.shape[2] - 1
     few = 0 < 2 * math.prod(own.size for own in groups) <= chunk.size
@@ -125,12 +120,12 @@ def cells_of(forms: LinearForms, columns: Sequence[str], chunk: Chunk) -> tuple[
         groups = [Groups(own.codes[first].clip(0), own.keys) for own in groups]
     if not keep.all():
         groups[0] = Groups(np.where(keep, groups[0].codes, np.int32(-1)), groups[0].keys)
-    return alone, Cells([_CellSums(groups, sums[:, :k])])
+    return alone, CrossedSums([_CellSums(groups, sums[:, :k])])
 
 
 def merge_cells(
-    first: tuple[list[Grouped], Cells], second: tuple[list[Grouped], Cells]
-) -> tuple[list[Grouped], Cells]:
+    first: tuple[list[Grouped], CrossedSums], second: tuple[list[Grouped], CrossedSums]
+) -> tuple[list[Grouped], CrossedSums]:
     return list(map(Grouped.merge, first[0], second[0])), first[1].merge(second[1])
 
 
@@ -163,7 +158,7 @@ class Periods:
 
     def merge(self, other: Periods) -> Periods:
         self.parts += other.parts
-        return Periods([self.whole()]) if _doubled([part.sums.size for part in self.parts]) else self
+        return Periods([self.whole()]) if has_doubled([part.sums.size for part in self.parts]) else self
 
     def whole(self) -> _PeriodSums:
         """From the earliest on."""

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from betahat.columns.groups import in_use, joined_codes
+from betahat.columns.groups import has_doubled, in_use, joined_codes
 from betahat.core.arrays import Floats
 from betahat.core.row_groups import stacked, triangular
 from betahat.frame.derived import Groups
 
-_HELD_VALUES = 2**25  # 256 MB, beyond which the rows are shrunk each time that they have doubled
 _WORTH_SHRINKING = 4  # times as many rows as would be left
 
 
@@ -33,8 +32,7 @@ class RowsByGroup:
 
     def merge(self, other: RowsByGroup) -> RowsByGroup:
         self.parts += other.parts
-        first, *rest = (part.values.size for part in self.parts)
-        return RowsByGroup([self.whole()]) if sum(rest) > max(first, _HELD_VALUES) else self
+        return RowsByGroup([self.whole()]) if has_doubled([p.values.size for p in self.parts]) else self
 
     def whole(self) -> GroupedRows:
         groups = Groups(*in_use(*joined_codes([part.groups for part in self.parts])))

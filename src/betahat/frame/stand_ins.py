@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from betahat.columns.groups import group_codes
+from betahat.columns.groups import group_codes, has_doubled
 from betahat.core.arrays import Codes, Doubled, Flags, Floats
 from betahat.core.codes import sum_by, total_by
 from betahat.core.fixed_effects.slopes import Slopes
@@ -75,10 +75,9 @@ class _Gathered:
 
     def merge(self, other: _Gathered) -> _Gathered:
         parts = self.parts + other.parts
-        first, *rest = (len(part.weights) for part in parts)
-        return _Gathered(
-            [StandIns.joined(parts).fewest()] if sum(rest) > first else parts, self.gram + other.gram
-        )
+        if has_doubled([len(part.weights) for part in parts], 0):
+            parts = [StandIns.joined(parts).fewest()]
+        return _Gathered(parts, self.gram + other.gram)
 
 
 def stand_ins(

@@ -17,7 +17,7 @@ from betahat.core.block import Block
 from betahat.core.codes import QUAD, occurring, sum_by
 from betahat.core.doubled import Sparse, doubled, transposed
 from betahat.core.gram import Gram, gram_of
-from betahat.core.threads import tall_product
+from betahat.core.products import tall_product
 from betahat.frame.chunk import Chunk
 from betahat.frame.derived import Groups
 from betahat.frame.held_scores import Periods, cells_of, merge_cells

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.columns.bound_formula import WHERE, BoundFormula
-from betahat.columns.groups import Keys, group_codes, in_use, join_keys, places_among
+from betahat.columns.groups import Keys, distinct_groups, in_use, join_keys, places_among
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Codes, Indices
 from betahat.core.codes import in_runs
@@ -27,7 +27,6 @@ from betahat.many.held import Whole, groups_in, reading_notes
 from betahat.many.held_groups import HeldGroups
 from betahat.many.together import GroupGrams, GroupSolver, Together
 from betahat.sources import Source
-from betahat.sources.label_codes import representatives
 
 HELD_VALUES = 2**25  # 256 MB of columns may be in memory at once
 _MOST_ENTRIES = 2**27  # 2 GB of summaries. Wider models are fitted one at a time
@@ -174,14 +173,13 @@ def _piled(first: list[_Listed], second: list[_Listed]) -> list[_Listed]:
 
 
 def _joined(parts: Sequence[_Listed]) -> _Listed:
-    keys = join_keys([part.keys for part in parts])
-    codes, count = group_codes(keys)
+    codes, keys = distinct_groups(join_keys([part.keys for part in parts]))
+    count = len(keys[0])
     sizes = np.bincount(codes, np.concatenate([part.sizes for part in parts]), count).astype(np.int64)
     each = np.split(codes.astype(np.int64), np.cumsum([len(part.sizes) for part in parts])[:-1])
     grams = [part.grams for part in parts if part.grams is not None]
-    first, ungrouped = representatives(codes, count), sum(part.ungrouped for part in parts)
     total = _added(grams, each, count) if grams else None
-    return _Listed(tuple(levels[first] for levels in keys), sizes, ungrouped, total)
+    return _Listed(keys, sizes, sum(part.ungrouped for part in parts), total)
 
 
 def _added(parts: Sequence[GroupGrams], groups: Sequence[Indices], count: int) -> GroupGrams:

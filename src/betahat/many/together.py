@@ -105,7 +105,7 @@ class _Columns(NamedTuple):
 
 
 class _Solved(NamedTuple):
-    """Groups that have the same levels, as `Regressions.by_summary` leaves them."""
+    """Groups that have the same levels, as `Regressions.by_gram` leaves them."""
 
     design: Design
     groups: Indices
@@ -239,10 +239,10 @@ class GroupSolver:
 def _solve_alike(
     columns: _Columns, chosen: Indices, grams: GroupGrams, absorbed: Absorbed | None, forms: Doubled
 ) -> tuple[Floats, Floats, Flags]:
-    """As `Regressions.by_summary`; and which fits are sure to be those that `ols` would give."""
+    """As `Regressions.by_gram`; and which fits are sure to be those that `ols` would give."""
     nobs, log_weight = grams.tallies[chosen].T.copy()
     shared, sound = _after_demeaning(columns, grams, absorbed, chosen)
-    rows, eliminated = shared.by_summary(grams.matrices, chosen, nobs, columns.coding, forms)
+    rows, eliminated = shared.by_gram(grams.matrices, chosen, nobs, columns.coding, forms)
     found = Figures(rows)
     found.nobs[:], found.log_weight[:] = nobs, log_weight
     # A full rank means that the rank rule has nothing to say, and so no reference has to move.

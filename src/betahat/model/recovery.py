@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from betahat.columns.groups import Keys, join_keys
 from betahat.core.arrays import Floats
 from betahat.core.fixed_effects.graph import EffectGraph
+from betahat.core.products import tall_product
 from betahat.core.solve import Solution
-from betahat.core.threads import product, tall_product
 from betahat.formula.tree import Formula
 from betahat.frame.derived import Derived
 from betahat.model.fixed_effects import FixedEffect, Recovered, VaryingSlope, grouping_of
@@ -37,7 +37,7 @@ def recovered(
     for (e, j), layer in zip(cycle(graph.parts), derived.demeaning.layers, strict=False):
         values[e][j] += tall_product(layer.table[:, : k + 1], np.append(-solution.beta[0], 1)[:, None])[:, 0]
         if witness.any():
-            signature[e][j] -= product(layer.table[:, :k], witness)
+            signature[e][j] -= tall_product(layer.table[:, :k], witness[:, None])[:, 0]
     groups = {**derived.held, **derived.listed}
     effects = [
         FixedEffect(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Flags, Floats
-from betahat.core.threads import product
+from betahat.core.products import tall_product
 from betahat.formula.functions import learns
 from betahat.frame.chunk import Chunk
 from betahat.model.model import Model
@@ -60,7 +60,7 @@ class JointRange:
             z = np.array([number.on(chunk.values) for number in self.numbers])
             z -= self.means[:, None]
             z /= self.sds[:, None]
-            white = product(self.whitening, z)
+            white = tall_product(z.T, self.whitening.T).T
             distance = np.einsum("ij,ij->j", white, white)
             return np.asarray((distance > self.limit) & (distance > _AGAINST * np.einsum("ij,ij->j", z, z)))
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
+from betahat.core.products import own_product
 from betahat.core.row_groups import RowGroups, stacked
-from betahat.core.threads import own_product
 from betahat.frame.scores import Way
 from betahat.model.observations import Observations, ranks
 from betahat.resampling.draws import DrawBatch, in_batches

@@ -15,8 +15,8 @@ from betahat.columns.design import TermColumns
 from betahat.core.arrays import Codes, Floats
 from betahat.core.doubled import doubled
 from betahat.core.fixed_effects.demeaner import Demeaner
+from betahat.core.products import own_product
 from betahat.core.row_groups import RowGroups
-from betahat.core.threads import own_product
 from betahat.covariance.treatments import reads
 from betahat.errors import DataError
 from betahat.frame.derived import Groups

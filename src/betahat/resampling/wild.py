@@ -18,8 +18,8 @@ import numpy as np
 
 from betahat.core.arrays import Floats
 from betahat.core.codes import sum_by
+from betahat.core.products import own_product
 from betahat.core.row_groups import stacked
-from betahat.core.threads import own_product
 from betahat.frame.scores import Way
 from betahat.model.observations import ranks
 from betahat.resampling.draws import TIE, DrawBatch, in_batches

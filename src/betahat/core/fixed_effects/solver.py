@@ -18,7 +18,8 @@ from betahat.core import _kernels
 from betahat.core.arrays import Codes, Floats
 from betahat.core.codes import QUAD, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import Cells
-from betahat.core.threads import UNTHREADED, in_background, map_for, ordered_map
+from betahat.core.products import UNTHREADED
+from betahat.core.threads import in_background, map_for, ordered_map
 from betahat.errors import DataError
 
 TOLERANCE = 1e-12  # of a column's norm
