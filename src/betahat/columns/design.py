@@ -79,6 +79,11 @@ class TermColumns(NamedTuple):
     sides: tuple[Side, ...]
     columns: range  # the first side varies fastest
 
+    @property
+    def reads(self) -> list[str]:
+        """The columns of the data."""
+        return list(dict.fromkeys(name for own in self.variables for name in columns_of(own.expression)))
+
 
 def _cell_entries(term: TermColumns, choices: Sequence[tuple[Side, str]]) -> list[tuple[int, float]]:
     """The columns of a term that are not zero for one choice on each side, with their values."""

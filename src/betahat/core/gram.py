@@ -40,6 +40,10 @@ class Gram:
         """The weighted sum of products of two raw columns, about their origins."""
         return rational(self.matrix[:, i, j].tolist(), self.exponent.item(i) + self.exponent.item(j))
 
+    def product_about_zero(self, i: int, j: int) -> Fraction:
+        a, b = Fraction(self.origin[i]), Fraction(self.origin[j])
+        return self.product(i, j) + a * self.product(0, j) + b * (self.product(0, i) + a * self.product(0, 0))
+
     def mean(self, i: int) -> float:
         return float(Fraction(self.origin[i]) + self.product(0, i) / self.product(0, 0))
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.columns.bound_formula import BoundFormula
-from betahat.columns.design import TermColumns
 from betahat.columns.groups import Keys, group_codes, join_keys
 from betahat.core.arrays import Indices
 from betahat.core.codes import occurring
@@ -21,10 +20,6 @@ from betahat.model.model import Model
 from betahat.sources.label_codes import representatives
 
 _MOST_TRIED = 8
-
-
-def reads(term: TermColumns) -> list[str]:
-    return [name for variable in term.variables for name in columns_of(variable.expression)]
 
 
 def other_roles(bound: BoundFormula, clusters: Sequence[str]) -> dict[str, Sequence[str | None]]:
@@ -47,7 +42,7 @@ def as_interaction(cluster: str) -> str:
 def advice(model: Model, coefficients: Indices, cluster: str, fit: str) -> str:
     """A sentence to go after another, if any. `fit` is the call that has these clusters alone."""
     bound, chosen = model.design.bound, set(coefficients.tolist())
-    each = [reads(term) for term in model.design.terms if chosen.intersection(term.columns)]
+    each = [term.reads for term in model.design.terms if chosen.intersection(term.columns)]
     labels = {cluster, *map(str.strip, cluster.split(":"))}
     names = [name for own in sorted(each, key=len) if not labels.intersection(own) for name in own]
     if not names:

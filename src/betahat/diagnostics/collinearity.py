@@ -15,7 +15,6 @@ from betahat.diagnostics.evidence import Evidence
 from betahat.diagnostics.finding import Finding, Remedy, Verdict, untested
 from betahat.diagnostics.remedies import string
 from betahat.errors import listing
-from betahat.formula import columns_of
 from betahat.inference.hypotheses import test
 from betahat.inference.wald import Orthonormal
 from betahat.model.model import Model
@@ -71,7 +70,7 @@ def _plain_terms(model: Model) -> list[TermColumns]:
     """
     plain, used = [], set[str]()
     for term in model.design.terms:
-        names = {name for variable in term.variables for name in columns_of(variable.expression)}
+        names = set(term.reads)
         if used.isdisjoint(names) and model.solution.kept[term.columns.start : term.columns.stop].any():
             plain.append(term)
             used |= names

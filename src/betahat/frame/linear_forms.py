@@ -38,6 +38,10 @@ class LinearForms:
         raw = Sparse.of(self._on_raw(gram.keys, gram.origin))
         return raw.rescaled(np.zeros(raw.height, np.int64), gram.exponent)
 
+    def totals(self, gram: Gram) -> Floats:
+        """The weighted sum of each form over the rows."""
+        return np.asarray(np.ldexp(self.within(gram).times(gram.matrix[:, :, :1])[0, :, 0], gram.exponent[0]))
+
     def _on_raw(self, keys: Sequence[Hashable], origin: Floats) -> Doubled:
         coding = about_origins(self.design.coding(keys), origin)
         return transposed(coding.transposed(len(keys)).times(self.matrix))

@@ -92,16 +92,22 @@ def _marginal(model: Model, covariance: Covariance) -> Iterator[TermSquares]:
 
 def _dropping(model: Model, covariance: Covariance, term: TermColumns, relatives: list[int]) -> TermSquares:
     """What is lost with a term once its relatives have gone. For a robust covariance, as R's car does it."""
-    columns, gone = [*relatives, *term.columns], len(relatives)
     if not term.columns:
-        return _tested(covariance, np.empty((0, 0)), np.empty(0))
-    span = Orthonormal.of(model.solution.root[:, :, columns])
-    z = span.along(model.solution.beta[:, columns])
+        return _tested(covariance, *_along(model, []))
+    (basis, z), gone = _along(model, [*relatives, *term.columns]), len(relatives)
     if covariance.meat is None or not gone:
-        return _tested(covariance, span.basis[:, gone:], z[gone:])
-    inner = span.basis.T @ covariance.meat @ span.basis
+        return _tested(covariance, basis[:, gone:], z[gone:])
+    inner = basis.T @ covariance.meat @ basis
     free = np.linalg.qr(inner[:, :gone], mode="complete")[0][:, gone:]  # uncorrelated with the relatives
-    return TermSquares(z[gone:], wald(covariance, span.basis @ free, z @ free))
+    return TermSquares(z[gone:], wald(covariance, basis @ free, z @ free))
+
+
+def _along(model: Model, columns: list[int]) -> tuple[Floats, Floats]:
+    """An orthonormal basis for these coefficients' loadings, in their order, and the estimates along it."""
+    if not columns:
+        return np.empty((model.solution.rank, 0)), np.empty(0)
+    span = Orthonormal.of(model.solution.root[:, :, columns])
+    return span.basis, span.along(model.solution.beta[:, columns])
 
 
 def _partial(model: Model, covariance: Covariance) -> Iterator[TermSquares]:
@@ -132,12 +138,8 @@ def _partial(model: Model, covariance: Covariance) -> Iterator[TermSquares]:
             half = recoded.projection.q.within(model.gram).times(model.gram.matrix)
             turn = model.projection.q.within(model.gram).times(transposed(half))[0]
     for term in recoded.design.terms:
-        if turn is None or not term.columns:
-            yield _dropping(recoded, covariance, term, [])
-            continue
-        columns = list(term.columns)
-        span = Orthonormal.of(recoded.solution.root[:, :, columns])
-        yield _tested(covariance, turn @ span.basis, span.along(recoded.solution.beta[:, columns]))
+        basis, z = _along(recoded, list(term.columns))
+        yield _tested(covariance, basis if turn is None else turn @ basis, z)
 
 
 def _aliased(model: Model, what: str) -> RequestError:

@@ -70,10 +70,5 @@ def zero_one_margins(model: Model) -> Iterator[Margins]:
 def _at_the_ends(raw: Gram, key: Hashable, margin: Hashable) -> bool:
     """For b from 0 to 1, the sum of z^2 b (1 - b) vanishes only if b is at an end wherever z is not zero."""
     bz, z = raw.places[key], raw.places[margin]
-    whole = _about_zero(raw, bz, z)
-    return whole - _about_zero(raw, bz, bz) <= _ROUNDING * whole
-
-
-def _about_zero(raw: Gram, i: int, j: int) -> Fraction:
-    a, b = Fraction(raw.origin[i]), Fraction(raw.origin[j])
-    return raw.product(i, j) + a * raw.product(0, j) + b * raw.product(0, i) + a * b * raw.product(0, 0)
+    whole = raw.product_about_zero(bz, z)
+    return whole - raw.product_about_zero(bz, bz) <= _ROUNDING * whole

@@ -149,7 +149,7 @@ def slopes_basis(model: Model) -> Floats:
     identity = np.eye(model.solution.rank)
     if model.design.intercept or not model.columns_span_constant:
         return identity[:, int(model.design.intercept) :]
-    constant = model.projection.q.within(model.gram).times(model.gram.matrix[:, :, :1])[0]
+    constant = model.projection.q.totals(model.gram)[:, None]
     return np.linalg.qr(constant, mode="complete")[0][:, 1:]
 
 

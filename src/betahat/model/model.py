@@ -272,7 +272,4 @@ class Model(Statistics[float]):
 
 def total_squares(gram: Gram, y: int, *, centred: bool) -> Fraction:
     """Of a raw column, about its mean or about zero."""
-    if centred:
-        return gram.centred_squares(y)
-    origin = Fraction(gram.origin[y])
-    return gram.product(y, y) + origin * (2 * gram.product(0, y) + origin * gram.product(0, 0))
+    return gram.centred_squares(y) if centred else gram.product_about_zero(y, y)

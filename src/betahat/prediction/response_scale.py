@@ -75,10 +75,8 @@ class ResponseScale:
             return cls(transform, math.log(factor) / transform.rate, excess=excess)
         if not transform.function:
             return cls(transform)
-        gram, residual = model.gram, model.projection.residual
-        total = residual.within(gram).times(gram.matrix[:, :, :1])[0].item()
-        weight = float(gram.product(0, 0))
-        mean = math.ldexp(total, int(gram.exponent[0])) / weight
+        weight = float(model.gram.product(0, 0))
+        mean = model.projection.residual.totals(model.gram).item() / weight
         return cls(transform, mean, max(float(model.rss) / weight - mean**2, 0) / transform.outer.slope**2)
 
     @property
@@ -93,15 +91,14 @@ class ResponseScale:
         """
         if not self.excess:
             return 0.0
-        gram, weight = model.gram, float(model.raw.product(0, 0))
+        weight = float(model.raw.product(0, 0))
         error = covariance.scale / math.sqrt(weight)
         if covariance.meat is not None:
             if model.absorbs_constant:  # a covariance `with_constant` has it in front
                 known = len(covariance.meat) > model.solution.rank
                 centre = np.eye(len(covariance.meat), 1) * known / math.sqrt(weight)
             else:
-                totals = model.projection.q.within(gram).times(gram.matrix[:, :, :1])[0]
-                centre = np.ldexp(totals, int(gram.exponent[0])) / weight
+                centre = model.projection.q.totals(model.gram)[:, None] / weight
             error = float(np.fmax(error, covariance.se(centre)[0]))
         return math.sqrt(self.excess) * error
 

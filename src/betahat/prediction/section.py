@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.caching import cached_property
-from betahat.columns.design import TermColumns
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Flags, Floats, Indices
 from betahat.core.doubled import doubled
@@ -161,13 +160,9 @@ def range_of(model: Model, column: str) -> tuple[float, float]:
     return low, high
 
 
-def _columns(term: TermColumns) -> list[str]:
-    return list(dict.fromkeys(name for v in term.variables for name in columns_of(v.expression)))
-
-
 def data_columns(model: Model) -> list[str]:
     """The columns of the data that the terms read, those of numbers first."""
-    names = dict.fromkeys(name for term in model.design.terms for name in _columns(term))
+    names = dict.fromkeys(name for term in model.design.terms for name in term.reads)
     labels = predictors_of(model).labels
     return sorted(names, key=lambda name: name in labels)
 
@@ -181,22 +176,20 @@ def _chosen(model: Model, sample: Sample, names: Sequence[str], relative: bool) 
         )
         if name not in known and term is None:
             raise RequestError(f"The model has no predictor {name!r}. {suggest(name, known)}")
-        asked += [name] if name in known or term is None else sorted(_columns(term), key=known.index)[:2]
+        asked += [name] if name in known or term is None else sorted(term.reads, key=known.index)[:2]
     if len(asked := list(dict.fromkeys(asked))) > 2:
         raise RequestError(
             f"The fit plot shows one or two columns, and not {listing(asked)}. Choose from them."
         )
     live = (term for term in model.design.terms if model.solution.kept[term.columns].any())
-    across = (asked or sorted({name for term in live for name in _columns(term)}, key=known.index) or known)[
-        0
-    ]
+    across = (asked or sorted({name for term in live for name in term.reads}, key=known.index) or known)[0]
     return across, asked[1] if len(asked) == 2 else _partner(model, sample, across, relative)
 
 
 def _partner(model: Model, sample: Sample, across: str, relative: bool) -> str | None:
     """A column that changes the slope, or else a small factor that shifts the curve."""
     small = [name for name, levels in sample.levels.items() if 1 < len(levels) <= MOST_GROUPS]
-    terms = [columns for term in model.design.terms if across in (columns := _columns(term))]
+    terms = [columns for term in model.design.terms if across in (columns := term.reads)]
     crossed = sorted((name for term in terms for name in term), key=lambda name: name not in small)
     # Parallel curves are worth their clutter where they are few, and the points can take their colours.
     parallel = model.solution.kept.all() and not relative and model.row_counts.rows <= MOST_POINTS

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import Codes, Floats
 from betahat.core.row_groups import RowGroups
 from betahat.covariance.covariance import Covariance
-from betahat.covariance.treatments import as_interaction, other_roles, reads
+from betahat.covariance.treatments import as_interaction, other_roles
 from betahat.errors import DataError, RequestError, listing, suggest
 from betahat.frame.chunk import GapError
 from betahat.frame.given_rows import Given
@@ -75,7 +75,7 @@ def moving_columns(model: Model, column: object, cluster: Sequence[str]) -> list
                 "terms read, such as a copy of it."
             )
     if not (moving := [j for term in terms_reading(model, column) for j in term.columns]):
-        read = dict.fromkeys(name for term in model.design.terms for name in reads(term))
+        read = dict.fromkeys(name for term in model.design.terms for name in term.reads)
         raise RequestError(
             f"No term of the model reads {column}. The terms read {listing(read) or 'nothing'}."
         )

@@ -17,7 +17,6 @@ from betahat.core.doubled import doubled
 from betahat.core.fixed_effects.demeaner import Demeaner
 from betahat.core.products import own_product
 from betahat.core.row_groups import RowGroups
-from betahat.covariance.treatments import reads
 from betahat.errors import DataError
 from betahat.frame.derived import Groups
 from betahat.frame.given_rows import Given
@@ -34,7 +33,7 @@ _HELD_VALUES = 2**26
 
 
 def terms_reading(model: Model, column: str) -> list[TermColumns]:
-    return [term for term in model.design.terms if column in reads(term)]
+    return [term for term in model.design.terms if column in term.reads]
 
 
 class MovingColumns:
@@ -51,7 +50,7 @@ class MovingColumns:
     ) -> None:
         self.rows, self.column, self.given, self.observed = rows, column, given, observed
         self.levels, self.width = int(observed.max()) + 1, len(moving)
-        self.alone = all(set(reads(term)) == {column} for term in terms_reading(model, column))
+        self.alone = all(term.reads == [column] for term in terms_reading(model, column))
         picked = np.zeros((model.design.width + 1, len(moving)))
         picked[moving, range(len(moving))] = 1
         self._forms = LinearForms(model.design, doubled(picked), {}, exact=False)

@@ -161,11 +161,7 @@ def _fixed_spread(model: Model, column: int) -> str:
         return "it marks a category"
     if isinstance(expression, Call) and (gives(expression) == "basis" or learns(expression) == "spread"):
         return f"{expression.function}() rescales it to whatever spread it has"
-    uses = Counter(
-        name
-        for other in design.terms
-        for name in {n for v in other.variables for n in columns_of(v.expression)}
-    )
+    uses = Counter(name for other in design.terms for name in other.reads)
     if len(term.sides) > 1 or any(uses[name] > 1 for name in columns_of(expression)):
         return "it is tied to other columns, in an interaction or a curve"
     return ""
