@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from support.compare import assert_same_cov
+from support.samples import panel
 
 import betahat as bh
 
@@ -13,6 +14,8 @@ import betahat as bh
 def data(request, monkeypatch, force_block_rows):
     force_block_rows(128)
     monkeypatch.setattr("betahat.columns.groups._PILED_VALUES", request.param)
+    rows = panel(1200).assign(day=np.random.default_rng(1).integers(900, size=1200))
+    return rows.assign(x=rows.x.mask((rows.index % 50 == 0) | (rows.index // 128 == 2)))
 
 
 def influence(data):
