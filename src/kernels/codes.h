@@ -1,6 +1,7 @@
 // What rows add up to by their codes.
 #pragma once
 #include <algorithm>
+#include <vector>
 
 #include "kernels.h"
 
@@ -27,6 +28,18 @@ inline void count_codes(Factor factor, Size rows, Size* counts) {
   const Size stretch = rows / 4;
   for (Size r = 0; r < stretch; r++) count(r), count(r + stretch), count(r + 2 * stretch), count(r + 3 * stretch);
   for (Size r = 4 * stretch; r < rows; r++) count(r);
+}
+
+// Whether the rows of each cell share one of the other codes.
+inline bool lies_within(Factor factor, Size rows, const std::int32_t* others) {
+  constexpr std::int32_t UNSEEN = INT32_MIN;
+  std::vector<std::int32_t> shared(factor.cells, UNSEEN);
+  for (Size r = 0; r < rows; r++)
+    if (std::uint64_t code = factor.codes[r]; code < std::uint64_t(factor.cells)) {
+      if ((shared[code] != others[r]) & (shared[code] != UNSEEN)) return false;
+      shared[code] = others[r];
+    }
+  return true;
 }
 
 // `table` has a new code for each old one.

@@ -64,7 +64,7 @@ void copy_out(const Tile& tile, const double* from, double* to) {
   for (Size r = 0, end = tile.count; r < end; r++) to[tile.first + r] = tile.alive[r] ? from[r] : NAN;
 }
 
-// Adds up weight * q[0] * q[j] by group, for each of the sinks' tables.
+// Adds up weight * q[0] * q[j], or weight * q[j]^2, by group, for each of the sinks' tables.
 class ScoreSums {
  public:
   ScoreSums(Tile& tile, const Sinks& sinks) : tile(tile), sinks(sinks), cells(sinks.n_scores * REACH), missed(sinks.n_scores) {}
@@ -74,12 +74,13 @@ class ScoreSums {
   }
 
   // For the CHUNK rows from `start`, at which `first` and each of `others` point.
+  template <bool Squared>
   INLINE void add(Size start, const double* first, const double* const* others) {
     for (Size s = 0; s < sinks.n_scores; s++) {
       const Table sums = sinks.scores[s];
       double* const* cell = &cells[s * REACH + start];
       Vec factor[VECTORS];
-      UNROLLED for (int v = 0; v < VECTORS; v++) factor[v] = at(first + v * LANES);
+      UNROLLED for (int v = 0; v < VECTORS; v++) factor[v] = Squared ? spread(1) : at(first + v * LANES);
       for (Size input : {tile.rows.weight, sums.by})
         if (input >= 0) UNROLLED for (int v = 0; v < VECTORS; v++) factor[v] *= at(tile.input(input) + start + v * LANES);
       for (Size c = 0; c < sums.width; c += QUAD) {
@@ -90,6 +91,7 @@ class ScoreSums {
           if (ask) Tile::fetch_rows(cell + v * LANES, c);
           Band scores;
           UNROLLED for (int j = 0; j < QUAD; j++) scores[j] = at(q[j] + v * LANES) * factor[v];
+          if (Squared) UNROLLED for (int j = 0; j < QUAD; j++) scores[j] *= at(q[j] + v * LANES);
           scores.add_to(cell + v * LANES, c);
         }
       }
@@ -134,7 +136,8 @@ void combine_tiles(Tile& tile, Matrix coefficients, const Sinks& sinks) {
         }
       }
       UNROLLED for (int v = 0; v < VECTORS; v++) store(&squares[start + v * LANES], sum[v]);
-      scores.add(start, &values[start], summed.data);
+      if (stored) scores.add<false>(start, &values[start], summed.data);
+      else scores.add<true>(start, nullptr, summed.data);
     }
     for (Size j = 0; j < stored; j++) {
       if (sinks.values) copy_out(tile, &values[2 * j * PITCH], sinks.values + j * rows.size);

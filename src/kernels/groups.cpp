@@ -26,6 +26,10 @@ void bind_codes(nb::module_& module) {
   module.def("count_codes", [](const Codes& codes, const Array<Size>& counts) {
     count_codes({codes.data(), Size(counts.size())}, codes.size(), counts.data());
   }, Unlocked());
+  module.def("lies_within", [](const Codes& codes, Size count, const Codes& others) {
+    require(count >= 0);
+    return lies_within({codes.data(), count}, codes.size(), sized(others, codes.size()));
+  }, Unlocked());
   module.def("recode", [](const Codes& codes, const Codes& table, const Array<std::int32_t>& out) {
     recode(codes.data(), codes.size(), {table.data(), Size(table.size())}, sized(out, codes.size()));
   }, Unlocked());

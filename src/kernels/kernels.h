@@ -97,7 +97,7 @@ struct Sinks {
   Size stored;          // the first `stored` go to `values`, one array each,
   double *values, *lows;
   double* squares;      // the others to their sum of squares,
-  const Table* scores;  // or to the sums, by group, of weight * q[0] * q[j].
+  const Table* scores;  // or to the sums, by group, of weight * q[0] * q[j]; with none stored, of weight * q[j]^2.
   Size n_scores;
 };
 

@@ -258,7 +258,7 @@ void bind_rows(nb::module_& module) {
              const Rows& rows = block.rows;
              Matrix m = matrix(coefficients);
              Size parts = values.shape(0);  // an empty array turns its sink off
-             require(m.columns == rows.width && within(stored, m.rows + 1) && parts <= 2 && (stored || scores.empty()));
+             require(m.columns == rows.width && within(stored, m.rows + 1) && parts <= 2);
              auto sums = tables(scores, rows.size, m.rows - stored, rows.n_inputs);
              Sinks sinks{stored, unless_empty(values, parts * stored * rows.size), nullptr, unless_empty(squares, rows.size),
                          sums.data(), Size(sums.size())};

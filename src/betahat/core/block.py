@@ -243,6 +243,14 @@ class Block:
         self._combine(combinations, 1, scores=scores)
         return [own.table for own in scores]
 
+    def squares_by(self, combinations: Combinations, codes: Codes, count: int) -> Floats:
+        """For each code, the sum of the weights, and then of weight * the square of each combination."""
+        both = np.pad(combinations.coefficients, ((0, 0), (1, 0), (0, 0)))
+        both[0, 0, 0] = 1
+        sums = Layer(codes, level_table(count, both.shape[1]))
+        self._combine(replace(combinations, coefficients=both), 0, scores=[sums])
+        return sums.table[:, : both.shape[1]]
+
     def _combine(
         self,
         combinations: Combinations,

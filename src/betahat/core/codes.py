@@ -41,6 +41,11 @@ def occurring(codes: Codes, count: int, keep: Flags | None = None) -> Flags:
     return used
 
 
+def lies_within(codes: Codes, count: int, others: Codes) -> bool:
+    """Whether the rows that share a code also share one of the `others`."""
+    return _kernels.lies_within(codes, count, others)
+
+
 def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
     """The codes that are `used`, numbered without gaps. The others become -1."""
     return codes if used.all() else recode(codes, used.cumsum(dtype=np.int32) * used - 1, out)

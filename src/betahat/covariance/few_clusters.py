@@ -126,8 +126,9 @@ class Reliance:
         if not len(columns := kept[(excess > 0.4).any(axis=0)]):
             return np.empty((0, len(kept)))
         # Most often a column is zero in all other groups, and that takes no refit to see.
-        picked = LinearForms(model.design, doubled(np.eye(model.design.width + 1)[:, columns]), {}, False)
-        filled = scores.sum_by(self.way, partial(_filled, picked)).values
+        units = np.eye(model.design.width + 1)[:, columns] / model.solution.norms[columns]
+        picked = LinearForms(model.design, doubled(units), {}, False)
+        filled = scores.squares_by(self.way, picked, raw=True).values[:, 1:]
         confined = np.isin(kept, columns[np.count_nonzero(filled, axis=0) == 1])
         loadings = _unit_loadings(model, kept)
         blind = [np.linalg.inv(loadings)[confined]]
@@ -153,7 +154,7 @@ class Reliance:
     def _leverage(self, scores: StreamedScores, columns: Indices) -> tuple[Keys, Floats, Floats]:
         """Each group's weight, and its share of the partial leverage of these coefficients."""
         forms = scores.pulls(_unit_loadings(self.model, columns))
-        keys, sums = scores.sum_by(self.way, partial(_weighted_squares, forms))
+        keys, sums = scores.squares_by(self.way, forms)
         shares = sums[:, 1:] / sums[:, 1:].sum(axis=0)
         self._numbers.update(zip(columns.tolist(), 1 / (shares**2).sum(axis=0), strict=True))
         return keys, sums[:, 0], shares
@@ -227,16 +228,6 @@ class Remarks:
 def _unit_loadings(model: Model, columns: Indices) -> Floats:
     loadings = model.solution.root[0][:, columns]
     return np.asarray(loadings / lengths(loadings))
-
-
-def _weighted_squares(forms: LinearForms, chunk: Chunk) -> Floats:
-    values = np.ones((forms.matrix.shape[2] + 1, chunk.size))
-    np.square(chunk.evaluate(forms), out=values[1:])
-    return values if chunk.weights is None else values * chunk.weights
-
-
-def _filled(forms: LinearForms, chunk: Chunk) -> Floats:
-    return np.where(forms.values(chunk.raw) != 0, 1.0, 0.0)
 
 
 def _lost_without(rows: Observations, gone: Flags) -> Floats:

@@ -89,10 +89,9 @@ class StreamedScores(Scores):
         """Q_g'Q_g times a direction, for each group: the scores that the residuals Q d would have."""
         return self._sums([way], self.pulls(direction[:, None]).matrix)[0]
 
-    def sum_by(self, way: Way, work: Callable[[Chunk], Floats]) -> Keyed:
-        """The sums within groups of the columns that the work gives, one in each of its rows."""
-        width = self.projection.solution.rank + 1
-        return Keyed(*self.frame.fold(partial(_sum_by, way, width, work), Grouped.merge).whole())
+    def squares_by(self, way: Way, forms: LinearForms, *, raw: bool = False) -> Keyed:
+        """Each group's weight, and then its weighted squares of each form. `raw` columns are not demeaned."""
+        return Keyed(*self.frame.fold(partial(_squares_by, way, forms, raw), Grouped.merge).whole())
 
     def _sums(
         self, groupings: Sequence[tuple[Sequence[str], Sequence[str]]], residual: Doubled | None = None
@@ -190,11 +189,11 @@ def _sums(
     ]
 
 
-def _sum_by(way: Way, width: int, work: Callable[[Chunk], Floats], chunk: Chunk) -> Grouped:
-    groups, keep = chunk.groups(*way), chunk.keep
-    codes = groups.codes if keep.all() else np.where(keep, groups.codes, np.int32(-1))
-    sums = reduce(iadd, (sum_by(codes[span], groups.size, work(part).T) for span, part in chunk.runs(width)))
-    return Grouped([GroupSums(groups.keys, sums, occurring(codes, groups.size))])
+def _squares_by(way: Way, forms: LinearForms, raw: bool, chunk: Chunk) -> Grouped:
+    groups, block = chunk.groups(*way, loose=True), chunk.raw if raw else chunk.block
+    places, codes, size = groups.narrowed()
+    sums = block.squares_by(forms.on(block), codes, size)
+    return Grouped([GroupSums(groups.keys, sums, sums[:, 0] > 0, places)])
 
 
 def _by_row(sigma: float, chunk: Chunk) -> Iterator[Floats]:

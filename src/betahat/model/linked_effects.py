@@ -11,8 +11,9 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core.arrays import Codes, Flags, Floats, Indices
 from betahat.core.block import Block
+from betahat.core.codes import lies_within
 from betahat.core.fixed_effects.demeaner import Demeaner, basis_beyond
-from betahat.core.fixed_effects.graph import EffectGraph, level_totals, lies_within
+from betahat.core.fixed_effects.graph import EffectGraph, level_totals
 from betahat.core.fixed_effects.hat import Dummies, Hat
 from betahat.core.fixed_effects.leverage import MOST_LEVELS, Leverage, Links
 from betahat.core.fixed_effects.slopes import Slopes

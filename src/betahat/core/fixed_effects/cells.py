@@ -24,7 +24,7 @@ from betahat.core.threads import map_for, ordered_map
 
 NONE = np.empty(0)  # for weights or multipliers that are all one
 _NO_ROWS = np.empty((0, 0))
-_PART_CELLS = 2**20  # to a thread at a time
+_PART_CELLS = 2**18  # to a thread at a time
 _GLANCE = 2**12
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from betahat.caching import cached_property
 from betahat.core import _kernels
 from betahat.core.arrays import Codes, Flags, Floats
-from betahat.core.codes import QUAD, level_table, recode, renumbered, sum_by, total_by, whole_quads
+from betahat.core.codes import level_table, recode, renumbered, sum_by, total_by, whole_quads
 from betahat.core.fixed_effects.cells import NONE, Cells, Order, Other
 from betahat.core.fixed_effects.hidden import MOST_HIDDEN, Hidden, count_hidden
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.fixed_effects.solver import Schur
 from betahat.core.threads import in_background, map_for
 
-_GLANCE_ROWS = 1 << 14
 _AT_ONCE = 64  # columns
 _NOTHING = 1e-7  # what the solver's error can leave of a probe
 
@@ -44,16 +43,6 @@ def connected(first: Codes, in_first: Flags, second: Codes, in_second: Flags) ->
     size, labels = len(in_first), np.empty(len(in_first) + len(in_second), np.int64)
     _kernels.connect((first, size), (second, len(in_second)), int(np.count_nonzero(in_second)), labels)
     return np.where(in_first, labels[:size], -1).astype(np.int32), labels[size:].astype(np.int32)
-
-
-def lies_within(codes: Codes, size: int, clusters: Codes) -> bool:
-    """Whether each level lies within one of these clusters. A few rows often show that not."""
-    for rows in (slice(_GLANCE_ROWS), slice(None)):
-        levels, cluster_of = codes[rows], np.empty(size + 1, np.int32)
-        cluster_of[levels] = clusters[rows]
-        if ((cluster_of[levels] != clusters[rows]) & (levels >= 0)).any():
-            return False
-    return True
 
 
 class EffectGraph:
@@ -97,7 +86,7 @@ class EffectGraph:
         self._others = [(e, j) for e, j in self.parts if e != self.active[0]]
         self._ends = list(accumulate(len(totals[e]) for e, _ in self._others[:-1]))
         self._prepared: list[Callable[[], Schur]] = []
-        self._probed: bool | None = None  # whether a probe in a spare lane found a hidden dependence
+        self._probed: bool | None = None  # whether a probe beside a solve found a hidden dependence
 
     def by(self, e: int, j: int) -> Floats:
         """What each row multiplies a part's value by."""
@@ -155,32 +144,34 @@ class EffectGraph:
                 norms[start : start + _AT_ONCE],
                 [table[:, start : start + _AT_ONCE] for table in tables],
             )
-            probing = self._may_hide and self._probed is None and len(own) % QUAD > 0
-            errors.append(self._solve(some, own, int(probing), np.random.default_rng(0) if probing else None))
+            probing = self._may_hide and self._probed is None
+            error, probe = self._solve(some, own, int(probing), np.random.default_rng(0) if probing else None)
+            errors.append(error)
             if probing:
-                probe = [table[:, len(own), None] for table in some]
                 self._probed = bool(np.abs(self._unexplained(probe)).max() > _NOTHING)
                 for table in some:
-                    table[:, len(own)] = 0
+                    table[:, len(own) :] = 0
         return np.concatenate(errors)
 
     def _solve(
         self, tables: Sequence[Floats], norms: Floats, probes: int, generator: np.random.Generator | None
-    ) -> Floats:
-        """The columns after those with `norms` are zero. So many of them become random null vectors."""
+    ) -> tuple[Floats, Floats]:
+        """The errors of the columns with `norms`; and so many random null vectors, in the other effects.
+
+        Those come next in the tables, as far as these have room.
+        """
         schur, split, width = self.schur, len(tables) - len(self._others), len(norms)
-        rest = np.empty((tables[0].shape[1], len(schur.totals)))
-        np.concatenate([table.T for table in tables[split:]], axis=1, out=rest)
+        rest, room = np.zeros((whole_quads(width + probes), len(schur.totals))), tables[0].shape[1]
+        np.concatenate([table.T for table in tables[split:]], axis=1, out=rest[:room])
         start, padded = np.zeros(rest.shape), np.zeros(len(rest))
         padded[:width] = norms
         if generator is not None:
-            start[width : width + probes] = generator.standard_normal((probes, rest.shape[1])) * (
-                schur.totals > 0
-            )
+            drawn = generator.standard_normal((probes, rest.shape[1]))
+            start[width : width + probes] = drawn * (schur.totals > 0)
         x, errors = schur.solve(tables[:split], rest, padded, start)
         for table, first in zip(tables[split:], (0, *self._ends), strict=True):
-            table[:] = x[:, first : first + len(table)].T
-        return errors[:width]
+            table[:] = x[:room, first : first + len(table)].T
+        return errors[:width], x[width : width + probes].T
 
     def fit(self, weighted: Floats, norms: Floats) -> list[Floats]:
         """Each part's values for the columns of a matrix that has all the rows, each times its weight."""
@@ -222,11 +213,11 @@ class EffectGraph:
             shared[f] = partners, EffectGraph(codes, list(map(total_by, codes, sizes)), None)
         return shared
 
-    def _unexplained(self, null: Sequence[Floats]) -> Floats:
+    def _unexplained(self, null: Floats) -> Floats:
         """What the connected groups leave of null vectors, in the levels of all effects but the largest."""
-        left = {
-            part: table.copy() for part, table in zip(self.parts, null, strict=True) if part in self._others
-        }
+        if not self._shared:
+            return null
+        left = dict(zip(self._others, np.split(null.copy(), self._ends), strict=True))
         for f, (partners, groups) in reversed(self._shared.items()):
             for (place, _), shift in zip(
                 groups.parts, groups.fit(left[f, 0], np.linalg.norm(left[f, 0], axis=0)), strict=True
@@ -261,8 +252,7 @@ class EffectGraph:
 
         def draw(count: int) -> tuple[list[Floats], Floats]:
             null = [level_table(len(self.totals[e]), count) for e, _ in self.parts]
-            self._solve(null, NONE, whole_quads(count), generator)
-            return null, self._unexplained(null)
+            return null, self._unexplained(self._solve(null, NONE, whole_quads(count), generator)[1])
 
         return count_hidden(draw, self._components(), generator)
 

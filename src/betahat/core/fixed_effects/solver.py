@@ -106,14 +106,18 @@ class Schur:
         """The other effects' values, for columns with these weighted sums by level, and each column's error.
 
         The largest effect's tables in `first` become its values, and `rest` is used up. A column of zeros
-        that `start`s from other values ends at a change to the effects that changes no row.
+        that `start`s from other values ends at a change to the effects that changes no row. It needs no
+        room in `first`.
         """
         norms = np.sqrt(np.einsum("ij,ij,j->i", start, start, self.totals)) + norms
-        rest -= self.cells.sweep(start, first)
+        room = first[0].shape[1]
+        rest[:room] -= self.cells.sweep(start[:room], first)
+        if room < len(rest):
+            rest[room:] -= self.cells.sweep(start[room:])
         x, error = self._iterate(rest, norms)
         x += start
         x -= self._by_group(x * self.shares) * (self.shares > 0)
-        self.cells.complete(x, first)
+        self.cells.complete(x[:room], first)
         return x, error
 
     def _by_group(self, x: Floats) -> Floats:
