@@ -20,7 +20,7 @@ from betahat.errors import RequestError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORTH_A_THREAD = 2**14  # values
+_WORTH_A_THREAD = 2**16  # values
 
 _this_thread = threading.local()
 

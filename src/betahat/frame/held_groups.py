@@ -5,6 +5,7 @@ On Dask the rows stay where they are. What is held is then each distinct combina
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -95,8 +96,7 @@ def hold(
         frame,
         raw_columns=_labels_only(frame.raw_columns),
         numbers=tuple(bound.numbers),
-        # A chunk that is longer than the list of levels need not number its own.
-        block_rows=frame.block_rows * (1 if frame.source.files else 4),
+        block_rows=_long_rows(frame),
     ).first(both, lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1], frame.source.size)))
     # A lone chunk's arrays may be the source's own.
     columns = [own[: sum(found.sizes)] if len(found.sizes) > 1 else own.copy() for own in found.columns]
@@ -120,6 +120,17 @@ def hold(
 
     groups, sizes = map(list, zip(*map_for(len(columns[0]))(numbered, range(len(groupings))), strict=True))
     return HeldRows(groups, sizes, weights, dict(zip(numbers, rest, strict=True)), found.dropped, done), guard
+
+
+def _long_rows(frame: ModelFrame) -> int:
+    """A chunk that is longer than the list of levels need not number its own.
+
+    Such chunks are few, so they are made equally long, and come in pairs for the threads.
+    """
+    rows, size = frame.block_rows, frame.source.size
+    if frame.source.files or not size or size <= rows:
+        return rows
+    return math.ceil(size / (2 * math.ceil(size / (8 * rows))))
 
 
 @once_each
