@@ -13,7 +13,7 @@ MOVERS = 0.02  # the share of workers who change firm in a year
 
 def labels(work: Workload, rows: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Each label has at most the levels that the workload gives it."""
-    found = _trade(work, rows, rng) if work.panel == "gravity" else _workers(work, rows, rng)
+    found = {"gravity": _trade, "states": _states}.get(work.panel, _workers)(work, rows, rng)
     order = rng.permutation(rows) if work.variant == "shuffled" else slice(None)
     return {name: codes[order].astype(np.int32) for name, codes in found.items()}
 
@@ -35,6 +35,13 @@ def _workers(work: Workload, rows: int, rng: np.random.Generator) -> dict[str, n
         start = rng.integers(2, years - 1, workers)[a]
         found["since"] = np.where(a % 3 == 0, -1, (t - start).clip(-EVENT_REACH, EVENT_REACH + 1))
     return found
+
+
+def _states(work: Workload, rows: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Units are seen for runs of years of random start and length."""
+    states, units, years = work.labels.values()
+    a = np.sort(rng.integers(units, size=rows))
+    return {"state": a % states, "a": a, "t": (rng.integers(years, size=units)[a] + np.arange(rows)) % years}
 
 
 def _trade(work: Workload, rows: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

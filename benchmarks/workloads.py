@@ -29,7 +29,7 @@ class Workload:
     job: Literal["fit", "groups", "rolling", "specifications", "subsets", "start", "csv", "parquet"] = "fit"
     labels: dict[str, int] = field(default_factory=dict)
     absorb: bool = False
-    panel: Literal["random", "ring", "movers", "gravity", "event", "trends"] | None = None
+    panel: Literal["random", "ring", "movers", "gravity", "event", "trends", "states"] | None = None
     vcov: Literal["classical", "HC3", "cluster", "two-way", "conley"] = "classical"
     resampling: Literal["jackknife", "wild", "pairs", "permute"] | None = None
     variant: (
@@ -71,7 +71,7 @@ class Workload:
     def formula(self, factor: str = "C") -> str:
         terms = " + ".join([*self.slopes, *(f"{factor}({name})" for name in self.factors)])
         terms += " + i(since, ref=-1)" if self.panel == "event" else ""
-        effects = "a[t] + t" if self.panel == "trends" else " + ".join(self.labels)
+        effects = {"trends": "a[t] + t", "states": "a + t"}.get(self.panel, " + ".join(self.labels))
         return f"y ~ {terms} | {effects}" if self.absorb else f"y ~ {terms}"
 
     def growing(self) -> list[str]:
@@ -88,7 +88,7 @@ class Workload:
         if self.panel == "gravity":
             return replace(self, **_trade(max(10, round(math.sqrt(self.labels["pair"] * scale)))))
         labels = {name: max(10, levels * rows // self.rows) for name, levels in self.labels.items()}
-        labels |= {"t": self.labels["t"]} if "t" in labels else {}
+        labels |= {name: self.labels[name] for name in ("t", "state") if name in labels}
         return replace(self, rows=rows, labels=labels)
 
 
@@ -101,7 +101,7 @@ def _file(job: Literal["csv", "parquet"], rows: int) -> Workload:
     return Workload(rows, 4, "polars (read only)", must=1 / 1.5, job=job, most_megabytes=700)
 
 
-def _panel(panel: str, rows: int, predictors: int, must: float, aim: float, **labels: int) -> Workload:
+def _panel(panel: str, rows: int, predictors: int, must: float | None, aim: float, **labels: int) -> Workload:
     """Ten rows to a worker, unless `a` says otherwise."""
     labels = {"a": rows // 10} | labels
     minor = ("polars-reg", "pyfixest", "R fixest")
@@ -189,6 +189,9 @@ PANELS = {
     "event": _panel("event", 2_000_000, 1, 3, 8, a=100_000, t=20),
     "trends": _panel("trends", 2_000_000, 2, 2, 5, t=10),
     "panel-hc3": replace(_panel("random", 2_000_000, 2, 2, 4, t=10), vcov="HC3"),
+    "states": replace(
+        _panel("states", 1_000_000, 3, None, 2), labels={"state": 51, "a": 80_000, "t": 25}, slow_others=()
+    ),
     "two-way": Workload(
         5_000_000, 5, "polars-reg", 3, 6, ("fereg",), labels={"firm": 10_000, "day": 500}, vcov="two-way"
     ),
