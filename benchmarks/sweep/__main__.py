@@ -20,9 +20,12 @@ _MOST_REPEATS = 15
 
 
 def seconds(case, call, budget, clock):
-    """The best of as many repetitions as fit in the budget, which counts their preparation too."""
+    """The best of as many repetitions as fit in the budget, which counts their preparation too.
+
+    There are at least two, or the first source would pay alone for memory that the process has yet to touch.
+    """
     spent, began = [], clock()
-    while not spent or (len(spent) < _MOST_REPEATS and clock() - began < budget):
+    while len(spent) < 2 or (len(spent) < _MOST_REPEATS and clock() - began < budget):
         spent.append(timeit.timeit(case.ready(call), timer=clock, number=1))
     return min(spent)
 
