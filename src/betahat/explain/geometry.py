@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
@@ -65,6 +65,10 @@ def _combined(model: Model, along: Floats) -> Doubled:
 
 
 def residualised(target: Target) -> Floats:
+    return target.model.by_row("partial", _residualising(target))
+
+
+def _residualising(target: Target) -> Callable[[Chunk], Floats]:
     """The column and the response, each less its regression on the other columns.
 
     A term of several columns is represented by its part of the fitted values, so that the slope is one.
@@ -80,17 +84,21 @@ def residualised(target: Target) -> Floats:
     x = basis @ z if target.whole else basis[:, 0] / model.solution.unit_se[target.kept[0]]
     matrix = np.pad(_combined(model, np.column_stack([x, basis @ z])), ((0, 0), (0, 1), (0, 0)))
     matrix = np.concatenate([matrix, model.projection.residual.matrix], axis=2)
-    x, explained, residual = model.by_row(
-        "partial", partial(Chunk.evaluate, forms=model.projection.forms(matrix))
-    )
-    return np.array([x, explained if model.exact else explained + residual])
+    forms = model.projection.forms(matrix)
+
+    def work(chunk: Chunk) -> Floats:
+        x, explained, residual = chunk.evaluate(forms)
+        return np.array([x, explained if model.exact else explained + residual])
+
+    return work
 
 
 def residualised_cloud(target: Target) -> Cloud:
-    frame, left = target.model.need_rows("The added-variable plot"), residualised(target)
+    what = "The added-variable plot"
+    frame, left = target.model.need_rows(what).local(what), _residualising(target)
 
     def work(chunk: Chunk) -> list[Points]:
-        x, y = chunk.own(left)
+        x, y = left(chunk)
         return [Points.of(x, y, chunk.weights)]
 
     return clouds(frame, target.model.row_counts.rows, work)[0]

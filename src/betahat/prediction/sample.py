@@ -9,9 +9,11 @@ from functools import partial
 
 import numpy as np
 
+from betahat.caching import once_each
 from betahat.columns.bound_formula import BoundFormula
 from betahat.columns.levels import in_order, level_names
 from betahat.core.arrays import Floats, Indices
+from betahat.core.codes import occurring
 from betahat.frame.chunk import Chunk
 from betahat.model.model import Model
 from betahat.prediction.grid import DialValue
@@ -38,13 +40,20 @@ class Sample:
 
     @classmethod
     def of(cls, model: Model, what: str) -> Sample:
+        """It is drawn once, since a report asks for it with each of its pictures."""
+        model.need_rows(what)
+        return _once(model)
+
+    @classmethod
+    def drawn_from(cls, model: Model) -> Sample:
         bound, whole = predictors_of(model), model.design.bound
         if whole.weights is not None:
             bound = replace(bound, numbers={**bound.numbers, whole.weights: whole.numbers[whole.weights]})
         size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // (len(bound.numbers) + len(bound.labels)))
         levels: dict[str, set[str]] = {name: set() for name in bound.labels}
         parts = []
-        for part in model.need_rows(what).stream(partial(cls._drawn, bound, size / model.row_counts.rows)):
+        draw = partial(cls._drawn, bound, size / model.row_counts.rows)
+        for part in model.need_rows("A sample").stream(draw):
             parts.append(replace(part, levels={}))
             for name, seen in part.levels.items():
                 levels[name] |= seen
@@ -64,7 +73,7 @@ class Sample:
         for name in bound.labels:
             codes, names = chunk.labels(name).codes, level_names(chunk.labels(name))
             labels[name] = [names[code] for code in codes[rows].tolist()]
-            levels[name] = {names[code] for code in np.unique(codes[kept]).tolist()}
+            levels[name] = {names[code] for code in np.flatnonzero(occurring(codes, len(names), chunk.keep))}
         counts = np.ones(len(rows)) if chunk.counts is None else chunk.counts[rows]
         return cls(bound, counts, {name: chunk.column(name)[rows] for name in bound.numbers}, labels, levels)
 
@@ -98,3 +107,6 @@ class Sample:
             return np.array([*(place.get(name, -1) for name in level_names(labels)), -1])[labels.codes]
         numbers = np.array(values)
         return np.searchsorted((numbers[1:] + numbers[:-1]) / 2, chunk.column(column))
+
+
+_once = once_each(Sample.drawn_from)
