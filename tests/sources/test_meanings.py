@@ -131,6 +131,17 @@ def test_labels_that_differ_in_case_are_refused_in_a_file_and_noted_in_memory(sa
     assert any("'SOUTH' and 'South'" in note for note in bh.ols(formula, TYPED, **options).notes)
 
 
+@pytest.mark.parametrize("typed", ["Far South.", "Far  South", "Far\u00a0South", "\uff26ar South"])
+def test_other_ways_to_type_a_label_are_treated_as_its_case_is(write, typed):
+    clean = AREAS.replace("South", "Far South")
+    data = clean.assign(area=clean.area.mask(clean.index == 1, typed))
+    path, clustered = write(data.to_csv(index=False)), {"vcov": bh.Cluster("area")}
+    folding = bh.File(path, **advised(refusal("y ~ x", path, **clustered), "case"))
+    same("y ~ x", folding, clean, **clustered)
+    assert bh.ols("y ~ x", folding, where=f"area == '{typed}'").nobs == 8
+    same("y ~ x + area", bh.File(path, case="keep"), data)
+
+
 def test_groups_that_differ_in_case(saved):
     with pytest.raises(bh.DataError, match="SOUTH"):
         bh.ols_each("y ~ x", saved(TYPED), by="area")

@@ -58,7 +58,7 @@ class Reading:
     keep: tuple[str, ...] = option(
         "A usual spelling of missing, such as NA or 999, that is real here.", multiple=True
     )
-    case: str | None = option("What to do with labels that differ only in case.", metavar="fold|keep")
+    case: str | None = option("What to do with a label that is typed in several ways.", metavar="fold|keep")
     dates: str | None = option("The order of dates such as 03/04/2025.", metavar="dmy|mdy|ymd")
     header: int | None = option("The row with the column names, from 1; 0 for none.", type=int)
     footer: int | None = option("How many filled rows at the end are not data.", type=int)

@@ -15,6 +15,7 @@ from betahat.formula import label
 from betahat.formula.functions import FUNCTIONS, gives, learns
 from betahat.formula.tree import Call, Column, Constant, Expression, Operation
 from betahat.sources.source import Batch, Labels
+from betahat.sources.spelling import folded
 
 # What calls learned from the rows of the fit.
 Frozen: TypeAlias = Mapping[Call, tuple[float, ...]]
@@ -59,7 +60,7 @@ class Evaluator:
     def __init__(
         self, batch: Batch, frozen: Frozen, dates: Collection[str] = (), *, fold_case: bool = False
     ) -> None:
-        self._spelling = str.casefold if fold_case else str
+        self._spelling = folded if fold_case else str
         self.dates = dates
         self.batch = batch
         self.frozen = frozen

@@ -18,6 +18,7 @@ from betahat.formula.condition import parse_condition
 from betahat.formula.tree import Column, Constant, Expression, Formula, Operation
 from betahat.frame.derived_source import DerivedColumn, DerivedSource
 from betahat.sources.source import Batch, Field, Source
+from betahat.sources.spelling import folded
 
 
 def condition_of(formula: Formula, source: Source) -> Expression | None:
@@ -42,7 +43,7 @@ class _Where(DerivedColumn):
 
     def __init__(self, condition: Expression, source: Source) -> None:
         self._condition, self._bound = condition, BoundFormula.of_expressions([condition], source)
-        self._spelling = str.casefold if source.meanings.case == "fold" else str
+        self._spelling = folded if source.meanings.case == "fold" else str
         self._labels: dict[tuple[str, str], bool] = {}  # those that the condition names: has any row had one?
 
     def reads(self, source: Source) -> tuple[Sequence[str], Sequence[str]]:

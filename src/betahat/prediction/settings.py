@@ -21,6 +21,7 @@ from betahat.prediction.grid import DialValue
 from betahat.prediction.row_sums import RowSum, row_sums
 from betahat.prediction.typical import Values
 from betahat.sources import Field, spell
+from betahat.sources.spelling import folded
 
 MOST_ESTIMATES = 10_000
 _MOST_ENTRIES = 30_000_000  # of their contrasts, which are held several times over
@@ -95,7 +96,7 @@ class Predictors:
         if (number := _number(given)) is not None:
             spellings += [spell(number), {0.0: "False", 1.0: "True"}.get(number, "")]
         if self.bound.meanings.case == "fold":
-            spellings += [level for level in levels if level.casefold() == spellings[0].casefold()]
+            spellings += [level for level in levels if folded(level) == folded(spellings[0])]
         if (found := next((own for own in spellings if own in levels), None)) is None:
             raise RequestError(
                 f"{name} has no level {given!r:.60} in the rows used. {suggest(spellings[0], levels)}"

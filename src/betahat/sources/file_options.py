@@ -35,7 +35,7 @@ class File:
     encoding: the text encoding, by any name that Python knows.
     missing: a value, or several, that also mean "missing"; {"age": 99} holds for one column.
     keep: a usual spelling or code of missing, or several, that are real here, as "NA" is for Namibia.
-    case: for labels that differ only in case, "fold" makes them one and "keep" leaves them apart.
+    case: "fold" joins labels that differ only in case, spacing or a closing full stop; "keep" does not.
     dates: the order of dates such as 03/04/2025: "dmy", "mdy" or "ymd".
     header: the row with the column names, counted from 1; 0 if there is none.
     footer: how many filled rows at the end are not data.

@@ -137,7 +137,7 @@ class Interpreted(SourceWrapper):
                 others = "the fit" if respelling.knows(name, usual) else counted(counts[usual], "row")
                 raise DataError(
                     f"Column {name!r} has {quoted(odd)} in {places[odd]}, but {quoted(usual)} in {others}.\n"
-                    f'Pass {option("case", "fold")} if they are one label, or "keep" if the case matters.'
+                    f'Pass {option("case", "fold")} if they are one label, or "keep" if they are two.'
                 )
             respelling.choose(name, usual)
         return True

@@ -12,7 +12,7 @@ from betahat.core.arrays import Floats
 from betahat.core.arrow import Stored
 from betahat.sources.label_codes import merged, spell, through
 from betahat.sources.source import Batch, Labels, Meanings
-from betahat.sources.spelling import numbers_among
+from betahat.sources.spelling import alike, folded, numbers_among
 from betahat.sources.wrappers import BatchWrapper
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
@@ -31,7 +31,7 @@ class Respelling:
         """The same for all spellings of a label. Where cells have no type, 7.0 is 7."""
         if self._untyped and label.endswith("0") and (whole := _WHOLE.fullmatch(label)):
             return whole[1]
-        return label.casefold() if in_any_case or self._meanings.case == "fold" else label
+        return folded(label) if in_any_case or self._meanings.case == "fold" else label
 
     def expect(self, name: str, levels: Collection[str]) -> None:
         """Other spellings of these levels become them."""
@@ -49,8 +49,7 @@ class Respelling:
     def several_ways(self, name: str, seen: set[str], *, in_any_case: bool) -> list[list[str]]:
         """The spellings of each label that has more than one, unless the model has them all."""
         labels, groups = seen.union(self._known.get(name, ())), defaultdict(list)
-        joined = "\0".join([*labels, ""])  # one long text is quicker than many
-        if ".0" not in joined and len(set(joined.casefold().split("\0"))) > len(labels):
+        if ".0" not in "\0".join(labels) and not alike(labels):
             return []
         for label in labels:
             groups[self.key(label, in_any_case=in_any_case)].append(label)

@@ -22,6 +22,15 @@ _SPACES = " \u00a0\u202f\u2009"
 CURRENCY = r"(?:US\$|R\$|[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|kr\.?|zł)"
 
 
+def folded(label: str) -> str:
+    """The same for labels that differ in case, spacing, the width of letters or a closing full stop.
+
+    >>> folded("ACME  Inc."), folded("\uff21cme\u00a0Inc")
+    ('acme inc', 'acme inc')
+    """
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
 def number_pattern(decimal: str) -> str:
     """A whole cell that is a number with this decimal mark, perhaps with thousands, a currency or a %."""
     point, other = (r"\.", ",") if decimal == "." else (",", r"\.")
@@ -72,8 +81,7 @@ def alike(levels: Iterable[str]) -> list[str]:
     """
     names = list(levels)
     joined = "\0".join([name.replace("\0", "\1") for name in names])  # one long text is quicker than many
-    plain = "".join(unicodedata.normalize("NFKC", joined).casefold().split())
-    keys = [key.rstrip(".") for key in plain.split("\0")]
+    keys = [key.rstrip(".") for key in folded(joined).replace(" ", "").split("\0")]
     if len(set(keys)) == len(keys):
         return []
     spellings: dict[str, list[str]] = {}
