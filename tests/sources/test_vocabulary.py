@@ -62,3 +62,16 @@ def test_text_ids_from_a_file_give_the_fit_of_the_frame(kind, formula, tmp_path,
     fit = bh.ols(formula, written(frame, kind, tmp_path), vcov=bh.Cluster("g"))
     assert_close([fit.coef["x"], fit.se["x"]], [expected.coef["x"], expected.se["x"]], 1e-10)
     assert_close(np.asarray(fit.residuals), np.asarray(expected.residuals), 1e-8)
+
+
+@pytest.mark.parametrize("kind", ["csv", "object", "category"])
+def test_ids_that_come_to_outnumber_a_chunk_are_not_taken_for_a_change(kind, tmp_path, force_block_rows):
+    frame = ids()
+    design = np.column_stack([np.ones(len(frame)), frame["x"]])
+    pulls = np.linalg.pinv(design)
+    scores = pulls * (frame["y"] - design @ pulls @ frame["y"]).to_numpy()
+    sums = pd.DataFrame(scores.T).groupby(frame["g"]).sum().to_numpy()
+    factor = len(sums) / (len(sums) - 1) * (len(frame) - 1) / (len(frame) - 2)
+    force_block_rows(16)
+    fit = bh.ols("y ~ x", written(frame, kind, tmp_path), vcov=bh.Cluster("g"))
+    assert_close(list(fit.se.values()), np.sqrt(factor * np.square(sums).sum(axis=0)), 1e-10)
