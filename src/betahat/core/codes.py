@@ -54,13 +54,11 @@ def renumbered(codes: Codes, used: Flags, out: Codes | None = None) -> Codes:
 def without_unused(codes: Codes, count: int, keep: Flags | None = None) -> tuple[Codes, Indices]:
     """Numbered without those that have no row, or none to `keep`; and the old ones that are left.
 
-    Neither the time nor the order depends on how many codes there could be, which may grow between passes.
+    The time goes with the rows, however many codes there could be.
     """
     if keep is None and count > _SPARSE * len(codes):
         codes, distinct = factorise(codes)
-        order, table = distinct.argsort()[int((distinct < 0).any()) :], np.full(len(distinct), -1, np.int32)
-        table[order] = np.arange(len(order))
-        return recode(codes, table, codes), distinct[order]
+        return renumbered(codes, distinct >= 0, codes), distinct[distinct >= 0]
     used = occurring(codes, count, keep)
     stand = keep is None and used[: np.count_nonzero(used)].all()  # only the last ones go
     return codes if stand else renumbered(codes, used), used.nonzero()[0]

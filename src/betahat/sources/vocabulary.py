@@ -28,12 +28,16 @@ class Vocabulary:
         return Vocabulary, (self._tidy,)
 
     def labels(self, texts: pl.Series) -> Labels:
-        """With every text so far as a loose level, in order of appearance. So give it batches in order."""
+        """The loose levels run up to its newest text, in order of appearance. So give it batches in order.
+
+        Those that later batches have added are left out, so that a batch has the same labels on every pass.
+        """
         with self._lock:
             codes = self._codes(texts)
             while new := self._known.words(len(self._tidy_codes)):
                 self._learn(new)
-            return Labels(recode(codes, self._tidy_codes), self._words[: len(self._tidy_codes)], loose=True)
+            codes = recode(codes, self._tidy_codes)
+            return Labels(codes, self._words[: codes.max(initial=-1) + 1], loose=True)
 
     def _codes(self, texts: pl.Series) -> Codes:
         codes = np.empty(len(texts), np.int32)
