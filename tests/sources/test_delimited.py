@@ -87,7 +87,8 @@ def test_rows_are_found_as_the_csv_module_finds_them(write, small_blocks, seed):
     text = io.StringIO()
     writer = csv.writer(text, lineterminator=rng.choice(["\n", "\r\n"]), quoting=seed % 3)
     writer.writerows([["k", "g", "x"], *([key, label, value] for label, value, key in rows)])
-    source = open_source(File(write(text.getvalue().encode(["utf-8", "utf-16"][seed % 2])), separator=","))
+    path = write(text.getvalue().encode(["utf-8", "utf-16"][seed % 2]))
+    source = open_source(File(path, separator=",", case="keep"))  # some labels differ in spacing alone
     assert numbers(source, rows=64) == [row[1] for row in rows]
     assert labels(source, "g", rows=64) == [row[0] for row in rows]
     assert [batch.size for batch in source.batches(["x"], [], 128)] == [128, 128, 44]
