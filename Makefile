@@ -40,7 +40,7 @@ sanitize: $(VENV)/.has-test  ## The kernels' tests under AddressSanitizer and UB
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
 		PYTHONPATH="build/sanitized:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --quiet --capture=sys tests/core tests/many tests/model/test_fixed_effects.py \
-		tests/model/test_effects_as_dummies.py tests/covariance \
+		tests/model/test_effects_as_dummies.py tests/covariance tests/frame/test_long_lists.py \
 		tests/columns/test_labels.py tests/sources/test_delimited.py tests/sources/test_vocabulary.py \
 		tests/acceptance/test_traps.py
 

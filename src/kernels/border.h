@@ -37,7 +37,7 @@ class Border {
 
   // Starts from the border's own finished rows, which are orthogonal.
   void open() {
-    std::memset(rows.hi, 0, 8 * p * rows.columns), std::memset(rows.lo, 0, 8 * p * rows.columns);
+    if (p) std::memset(rows.hi, 0, 8 * p * rows.columns), std::memset(rows.lo, 0, 8 * p * rows.columns);
     for (Size a = 0; a < p; a++) {
       if (pivots.hi[a] == 0) continue;
       for (Size j = 0; j < size; j++)
