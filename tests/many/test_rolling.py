@@ -241,8 +241,10 @@ def wide(rows):
     return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 31))).add_prefix("x")
 
 
-def test_ctrl_c_stops_an_expanding_window_in_the_kernel(monkeypatch):
+def test_ctrl_c_stops_an_expanding_window_in_the_kernel(monkeypatch, request):
     solve, finished = _kernels.solve_windows, []
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     def interrupted(*arguments):
         finished.append(solve(*arguments[:-1], lambda: signal.raise_signal(signal.SIGINT)))
