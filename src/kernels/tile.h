@@ -11,6 +11,9 @@ constexpr Size ROWS = 384;       // nine columns of them fit the first-level cac
 constexpr Size CHUNK = 32;        // a tile is padded to a multiple of this
 constexpr Size LATER = 64, REACH = ROWS + LATER;  // rows of tables are asked for so far ahead
 constexpr Size PITCH = ROWS + 8;  // columns a power of two apart would share cache sets
+// NumPy's arrays start within a cache line, so a tile shares its first with the one before and ends in one more.
+// Asking for each line by its end fetches that one too.
+constexpr Size LINE_END = 60;
 
 alignas(64) const double ZEROS[ROWS] = {};
 
@@ -192,7 +195,7 @@ class Tile {
     // Columns of a row-major array take turns through the memory that they share. With nothing to
     // fetch it is memory in use: a prefetch of a page never touched costs a page walk each time.
     if (run.stride < 8 || first + 2 * ROWS > run.last) upcoming[i] = reinterpret_cast<const char*>(KEYS.word);
-    else upcoming[i] = from + count * run.stride + (run.stride > 8 ? i % (run.stride / 8) * 8 * (ROWS - 1) : 0);
+    else upcoming[i] = from + count * run.stride + LINE_END + (run.stride > 8 ? i % (run.stride / 8) * 8 * (ROWS - 1) : 0);
     double* to = input(i);
     if (run.stride != 8 || run.valid || count != padded || first + count > run.last) {
       copy_rows(runs[i], first, first + count, to);
@@ -221,7 +224,7 @@ class Tile {
     std::int32_t* code = codes(f);
     const std::int32_t* from = rows.factors[f].codes + first;
     std::memcpy(code, from, 4 * count), std::memset(code + count, 0, 4 * (padded - count));
-    for (Size r = count; r < least(2 * count, rows.size - first); r += 16) __builtin_prefetch(from + r, 0, 2);
+    for (Size r = count; r < least(2 * count, rows.size - first); r += 16) __builtin_prefetch(from + r + LINE_END / 4, 0, 2);
     std::uint32_t hash = 0, top = 0, cells = std::uint32_t(rows.factors[f].cells);
     for (Size r = 0, end = padded; r < end; r++) {
       std::uint32_t word = code[r];
