@@ -1,5 +1,7 @@
 // One step of the fixed effects' iteration: the largest effect is solved exactly, given the others.
 #pragma once
+#include <initializer_list>
+
 #include "quad.h"
 
 namespace betahat {
@@ -29,6 +31,8 @@ void sweep_groups(const Cells cells, Size first, Size last, double* table, const
   Buffer<Lanes> tilt(slopes);
   for (Size g = first; g < last; g++) {
     const Size begin = cells.starts[g], end = cells.starts[g + 1];
+    if (own.tables && g + 16 < last)
+      for (Size j : {Size(0), WIDE - 1}) __builtin_prefetch(own.tables[0] + own.pitch * (g + 16) + lane + j, 1);
     if (end - begin < (own.tables ? 1 : 2)) continue;  // a lone cell's effect cancels the others exactly
     if (N == 1 && Weighted && !Sloped && !own.tables && end - begin == 2 && real(begin) && real(begin + 1)) {
       double *from = line(begin, 0), *to = line(begin + 1, 0);

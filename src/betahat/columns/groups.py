@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from betahat.columns.levels import in_order
 from betahat.core.arrays import Codes, Flags, Floats, Indices
-from betahat.core.codes import cross, factorise, recode, sum_by, without_unused
+from betahat.core.codes import cross, factorise, level_table, recode, sum_by, without_unused
 from betahat.core.threads import ordered_map
 from betahat.sources import Field, Labels
 from betahat.sources.label_codes import all_texts, by_identity, merged, spell_all, through
@@ -133,8 +133,8 @@ class GroupSums(NamedTuple):
 
     def widened(self) -> GroupSums:
         """A copy that covers all the keys."""
-        size = len(self.keys[0])
-        whole = GroupSums(self.keys, np.zeros((size, self.values.shape[1])), np.zeros(size, bool))
+        size, width = len(self.keys[0]), self.values.shape[1]
+        whole = GroupSums(self.keys, level_table(size, width)[:, :width], np.zeros(size, bool))
         whole.values[self.places], whole.filled[self.places] = self.values, self.filled
         return whole
 

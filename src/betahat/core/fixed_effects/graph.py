@@ -15,9 +15,10 @@ from betahat.core.fixed_effects.cells import NONE, Cells, Order, Other
 from betahat.core.fixed_effects.hidden import MOST_HIDDEN, Hidden, count_hidden
 from betahat.core.fixed_effects.slopes import Slopes
 from betahat.core.fixed_effects.solver import Schur
-from betahat.core.threads import in_background, map_for
+from betahat.core.threads import in_background, map_for, ordered_map
 
 _AT_ONCE = 64  # columns
+_LEVELS = 2**16  # to a thread at a time
 _NOTHING = 1e-7  # what the solver's error can leave of a probe
 
 
@@ -134,9 +135,13 @@ class EffectGraph:
         Returns each column's error.
         """
         if not self._others:
-            totals = self.totals[self.active[0]]
-            for table in tables:
-                table /= np.where(totals > 0, totals, 1)[:, None]
+            totals = self.totals[self.active[0]][:, None]
+
+            def average(levels: slice) -> None:
+                for table in tables:
+                    table[levels] /= np.where(totals[levels] > 0, totals[levels], 1)
+
+            list(ordered_map(average, (slice(j, j + _LEVELS) for j in range(0, len(totals), _LEVELS))))
             return np.zeros(len(norms))
         errors = []
         for start in range(0, len(norms), _AT_ONCE):
