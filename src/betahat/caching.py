@@ -14,13 +14,13 @@ Result = TypeVar("Result")
 
 
 def once(work: Callable[[], Result]) -> Callable[[], Result]:
-    """The work, done at the first call."""
-    found: list[Result] = []
+    """The work, done at the first call. It is then let go, with all that it holds."""
 
     def kept() -> Result:
-        if not found:
-            found.append(work())
-        return found[0]
+        nonlocal work
+        found = work()
+        work = lambda: found  # noqa: E731
+        return found
 
     return kept
 

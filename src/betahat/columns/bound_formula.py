@@ -122,7 +122,7 @@ class BoundFormula:
 
         They are refused if they lack a column, or hold something else in it.
         """
-        for name in (*self.numbers, *self.labels):
+        for name in self.fields:
             if name not in source.names:
                 raise DataError(f"The new data has no column {name!r}. {suggest(name, source.names)}")
         for name, old in self.numbers.items():

@@ -60,7 +60,7 @@ class Evaluator:
     def __init__(
         self, batch: Batch, frozen: Frozen, dates: Collection[str] = (), *, fold_case: bool = False
     ) -> None:
-        self._spelling = folded if fold_case else str
+        self.spelling = folded if fold_case else str
         self.dates = dates
         self.batch = batch
         self.frozen = frozen
@@ -141,8 +141,8 @@ class Evaluator:
     def _operate(self, operation: Operation) -> Floats:
         if sides := text_comparison(operation):
             labels = self.labels(sides[0]).tight()
-            text, wanted = self._spelling(sides[1]), operation.operator == "=="
-            same = [(self._spelling(name) == text) == wanted for name in level_names(labels)]
+            text, wanted = self.spelling(sides[1]), operation.operator == "=="
+            same = [(self.spelling(name) == text) == wanted for name in level_names(labels)]
             return np.array([*same, np.nan])[labels.codes]
         if operation.operator == "-" and len(operation.operands) == 2:
             left, right = operation.operands

@@ -61,10 +61,10 @@ class Reliance:
     @classmethod
     def of(cls, model: Model, scores: Scores, way: Way, sums: Keyed, meat: Floats) -> Reliance:
         if not isinstance(scores, StreamedScores):
-            return cls(model, scores, way, sums.keys, meat, np.arange(0).copy)
+            return cls(model, scores, way, sums.keys, meat, lambda: np.arange(0))
         suspects = once(partial(_suspects, model, sums.values, meat))
         if sums.values.size > _HELD_VALUES:
-            suspects = suspects().copy
+            suspects()  # now, so that the scores need not be held
         found = cls(model, scores, way, sums.keys, meat, suspects)
         if scores.frame.distributed:
             found.effective(guarded=False)  # now, while the workers are there

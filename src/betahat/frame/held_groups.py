@@ -130,7 +130,9 @@ def _long_rows(frame: ModelFrame) -> int:
     rows, size = frame.block_rows, frame.source.size
     if frame.source.files or not size or size <= rows:
         return rows
-    return math.ceil(size / (2 * math.ceil(size / (8 * rows))))
+    longest = 4 * rows
+    pairs = math.ceil(size / (2 * longest))
+    return math.ceil(size / (2 * pairs))
 
 
 @once_each

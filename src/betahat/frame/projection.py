@@ -50,10 +50,7 @@ class Projection:
         return self.forms(transposed(self.solution.root), exact=self.q_cancels)
 
     @cached_property
-    def cancels(self) -> bool:
-        """Q or the residual."""
-        return self.q_cancels or self.solution.bulk > PLAIN_CANCELLATION * self.solution.residual_norm
-
-    @cached_property
     def residual_and_q(self) -> LinearForms:
-        return self.forms(np.concatenate([self.residual.matrix, self.q.matrix], axis=2), exact=self.cancels)
+        solution = self.solution
+        cancels = self.q_cancels or solution.bulk > PLAIN_CANCELLATION * solution.residual_norm
+        return self.forms(np.concatenate([self.residual.matrix, self.q.matrix], axis=2), exact=cancels)

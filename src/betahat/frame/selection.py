@@ -18,7 +18,6 @@ from betahat.formula.condition import parse_condition
 from betahat.formula.tree import Column, Constant, Expression, Formula, Operation
 from betahat.frame.derived_source import DerivedColumn, DerivedSource
 from betahat.sources.source import Batch, Field, Source
-from betahat.sources.spelling import folded
 
 
 def condition_of(formula: Formula, source: Source) -> Expression | None:
@@ -43,7 +42,6 @@ class _Where(DerivedColumn):
 
     def __init__(self, condition: Expression, source: Source) -> None:
         self._condition, self._bound = condition, BoundFormula.of_expressions([condition], source)
-        self._spelling = folded if source.meanings.case == "fold" else str
         self._labels: dict[tuple[str, str], bool] = {}  # those that the condition names: has any row had one?
 
     def reads(self, source: Source) -> tuple[Sequence[str], Sequence[str]]:
@@ -89,11 +87,11 @@ class _Where(DerivedColumn):
 
     def _among_labels(self, name: str, texts: Sequence[str], values: Evaluator, *, wanted: bool) -> Flags:
         labels = values.labels(Column(name)).tight()
-        names, listed = list(map(self._spelling, level_names(labels))), set(map(self._spelling, texts))
+        names, listed = list(map(values.spelling, level_names(labels))), set(map(values.spelling, texts))
         present = listed.intersection(names)
         for text in texts:
             self._labels.setdefault((name, text), False)
-            if self._spelling(text) in present:
+            if values.spelling(text) in present:
                 self._labels[name, text] = True
         return np.array([*((own in listed) == wanted for own in names), False])[labels.codes]
 

@@ -78,7 +78,7 @@ class StreamedScores(Scores):
         matrix = Sparse.diagonal(np.array([1 / sigma])).times(forms.matrix.reshape(2, 1, -1))
         matrix = matrix.reshape(forms.matrix.shape)
         matrix[:, :, 0] = np.ldexp(forms.matrix[:, :, 0], -exponent)
-        return LinearForms(forms.design, matrix, forms.origins, forms.exact)
+        return altered(forms, matrix=matrix)
 
     def pulls(self, directions: Floats) -> LinearForms:
         """Q times each column, before weighting."""
@@ -107,12 +107,15 @@ class StreamedScores(Scores):
 
         Where the columns are many and little cancels, each group is turned to Q, in place of each row.
         """
-        projection, k = self.projection, self.projection.design.width
-        forms = self._scaled_forms() if residual is None else projection.residual_and_q
-        residual, q = forms.matrix[:, :, :1] if residual is None else residual, forms.matrix[:, :, 1:]
-        if k <= QUAD or projection.cancels or projection.origins or self.scaled:
-            return altered(forms, matrix=np.concatenate([residual, q], axis=2)), None
-        return altered(forms, matrix=np.concatenate([residual, doubled(np.eye(k + 1, k))], axis=2)), q[0, :k]
+        if residual is None:
+            forms = self._scaled_forms()
+        else:
+            forms = self.projection.residual_and_q
+            forms = altered(forms, matrix=np.concatenate([residual, forms.matrix[:, :, 1:]], axis=2))
+        if (k := forms.design.width) <= QUAD or forms.exact or forms.origins or self.scaled:
+            return forms, None
+        plain = np.concatenate([forms.matrix[:, :, :1], doubled(np.eye(k + 1, k))], axis=2)
+        return altered(forms, matrix=plain), forms.matrix[0, :k, 1:]
 
     def rows(self, groups: Sequence[str], orders: Sequence[str]) -> Keyed:
         parts = self.frame.fold(partial(_keyed_rows, self.sigma, groups, orders), iadd)

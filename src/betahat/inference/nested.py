@@ -81,7 +81,7 @@ def _added(small: Model, big: Model, pair: str) -> tuple[Floats, Floats]:
     if small.effects or big.effects:
         return _added_with_effects(small, big, different, not_nested)
     rows = replace(rows, source=for_another(bound, rows.source))
-    if not {*bound.numbers, *bound.labels} <= set(rows.source.names):
+    if not set(bound.fields) <= set(rows.source.names):
         raise not_nested
     work = partial(_together, small.without_rows(""))
     try:

@@ -133,7 +133,7 @@ def _by_passes(each: Each, bound: BoundFormula, source: Source, client: Any) -> 
     """Models of all the rows, which share what passes they can."""
     shared = fit_sharing(each.models, source, client)
     alone = {(m, 0): shared.get(m) or _outcome(own, source, client) for m, own in enumerate(each.models)}
-    notes = reading_notes(map(source.notes, (*bound.numbers, *bound.labels)), {})
+    notes = reading_notes(map(source.notes, bound.fields), {})
     return replace(each, alone=alone, kept_notes=tuple(notes))
 
 

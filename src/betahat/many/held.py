@@ -29,7 +29,7 @@ class Whole(HeldBatch):
     def __init__(self, source: Source, bound: BoundFormula, batch: Batch) -> None:
         super().__init__(batch, bound.numbers, bound.labels)
         self.source, self.bound, self.batch = source, bound, batch
-        self.said = {name: source.notes(name) for name in (*bound.numbers, *bound.labels)}
+        self.said = {name: source.notes(name) for name in bound.fields}
 
     @classmethod
     def of(cls, source: Source, bind: Callable[[], BoundFormula], what: str) -> Whole:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.columns.bound_formula import WHERE, BoundFormula
-from betahat.columns.groups import Keys, distinct_groups, in_use, join_keys, places_among
+from betahat.columns.groups import Keys, distinct_groups, has_doubled, in_use, join_keys, places_among
 from betahat.columns.raw_columns import RawColumns
 from betahat.core.arrays import Codes, Indices
 from betahat.core.codes import in_runs
@@ -61,7 +61,7 @@ class StreamedGroups:
         else:
             listed, self._first = found[0], (first, *found)
         self.keys, self.sizes, self.ungrouped, _ = listed
-        said = map(self.source.notes, (*self.bound.numbers, *self.bound.labels))
+        said = map(self.source.notes, self.bound.fields)
         listed_by = zip(self.by, self.keys, strict=True)
         texts = {name: levels for name, levels in listed_by if self.bound.labels[name].kind == "text"}
         self.notes = reading_notes(said, texts)
@@ -169,7 +169,7 @@ def _list(by: Sequence[str], summarise: bool, chunk: Chunk) -> list[_Listed]:
 def _piled(first: list[_Listed], second: list[_Listed]) -> list[_Listed]:
     """Parts are joined only once they have doubled, or sorted groups would take quadratic time."""
     first += second
-    return [_joined(first)] if sum(len(part.sizes) for part in first[1:]) > len(first[0].sizes) else first
+    return [_joined(first)] if has_doubled([len(part.sizes) for part in first], 0) else first
 
 
 def _joined(parts: Sequence[_Listed]) -> _Listed:

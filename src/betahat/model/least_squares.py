@@ -109,7 +109,7 @@ def solve_design(design: Design, totals: Totals, frame: ModelFrame | str, **abou
 
 def source_remarks(frame: ModelFrame) -> tuple[str, ...]:
     bound = frame.raw_columns.bound
-    return tuple(dict.fromkeys(chain.from_iterable(map(frame.source.notes, (*bound.numbers, *bound.labels)))))
+    return tuple(dict.fromkeys(chain.from_iterable(map(frame.source.notes, bound.fields))))
 
 
 def no_rows(dropped: Mapping[str, int]) -> DataError:

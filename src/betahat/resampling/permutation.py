@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Codes, Floats
+from betahat.core.codes import lies_within
 from betahat.core.row_groups import RowGroups
 from betahat.covariance.covariance import Covariance
 from betahat.covariance.treatments import as_interaction, other_roles
@@ -103,7 +104,7 @@ def permute(
     rows = Observations.of(model, model.scores(units.what, groups).frame, units.what)
     values, given = _values(model, rows, column)
     clusters, count = units.codes(rows)
-    by_cluster = units.cluster is not None and _constant_within(values, clusters, count)
+    by_cluster = units.cluster is not None and lies_within(clusters, count, values)
     if units.cluster and not by_cluster and np.isnan(covariance.se(model.solution.root[0][:, [target]]))[0]:
         raise RequestError(
             f"{model.names[target]} rests on one cluster, but {column} varies within {units.cluster}, so "
@@ -168,10 +169,6 @@ def _values(model: Model, rows: Observations, column: str) -> tuple[Codes, Calla
     return found.codes, lambda codes: Labels(codes, found.keys[0], loose=True)
 
 
-def _constant_within(values: Codes, groups: Codes, count: int) -> bool:
-    return bool((values[representatives(groups, count)][groups] == values).all())
-
-
 def _strata(rows: Observations, within: str | None, unit: Codes, count: int, cluster: str | None) -> Codes:
     if within is None:
         return np.zeros(len(unit), np.int32)
@@ -181,7 +178,7 @@ def _strata(rows: Observations, within: str | None, unit: Codes, count: int, clu
         raise DataError(
             f"{within} is missing in some rows of the fit. Fill it in, or drop those rows."
         ) from None
-    if not _constant_within(strata, unit, count):
+    if not lies_within(unit, count, strata):
         raise RequestError(
             f"Whole clusters of {cluster} are reassigned, but some lie in several groups of {within}. "
             "Name a column that is constant within the clusters."

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from betahat.columns.groups import Keys, group_codes
+from betahat.columns.groups import Keys, distinct_groups
 from betahat.core.arrays import Floats
 from betahat.core.codes import sum_by
 from betahat.covariance.covariance import VANISHED, Covariance
@@ -22,7 +22,6 @@ from betahat.frame.chunk import FULL_LEVERAGE
 from betahat.frame.derived import Groups
 from betahat.frame.scores import ClusterRows, Keyed, Squares, Way
 from betahat.planning.simulation.fixed_design import FixedDesign
-from betahat.sources.label_codes import representatives
 
 _COEFFICIENTS = 64  # taken at a time
 
@@ -54,8 +53,7 @@ class SampleScores(DiagonalScores):
         return tuple(own for name in (*way.groups, *way.orders) for own in self.fixed.keys[name])
 
     def _find_groups(self, way: Way) -> Groups:
-        codes, count = group_codes(keys := self._keys(way))
-        return Groups(codes, tuple(own[representatives(codes, count)] for own in keys))
+        return Groups(*distinct_groups(self._keys(way)))
 
     def _sums(self, way: Way, pulls: Floats | None = None) -> Floats:
         groups, pulls = self._groups(way), self._pulls if pulls is None else pulls
